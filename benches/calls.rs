@@ -1,0 +1,187 @@
+//! One fail-fast call, admitted or rejected, beside other ways to guard it.
+
+use std::convert::Infallible;
+use std::future::{poll_fn, ready};
+use std::hint::black_box;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use bulkhead_benches::{Driver, compare, on_threads, runtime};
+use bulkhead_core::tower::BulkheadLayer;
+use bulkhead_core::{Pool, Rejected, bulkhead};
+use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
+use tower::{Service, ServiceBuilder, service_fn};
+
+const MAX: usize = 8;
+const CALLS: u32 = 300_000;
+
+/// Each contender's counter has a cache line to itself, as ours does.
+#[repr(align(128))]
+struct Alone<T>(T);
+
+static TOKIO: Alone<Semaphore> = Alone(Semaphore::const_new(MAX));
+static ASYNC_LOCK: Alone<async_lock::Semaphore> = Alone(async_lock::Semaphore::new(MAX));
+static FLOOR: Alone<AtomicUsize> = Alone(AtomicUsize::new(0));
+
+#[bulkhead(pool = "fail-fast", max = MAX)]
+async fn ours(input: u64) -> Result<u64, Rejected> {
+    Ok(black_box(input))
+}
+
+#[bulkhead(pool = "queued", max = MAX, queue = 16, max_wait = "1s")]
+async fn ours_with_queue(input: u64) -> Result<u64, Rejected> {
+    Ok(black_box(input))
+}
+
+async fn tokio(input: u64) -> Result<u64, ()> {
+    let _permit = TOKIO.0.try_acquire().map_err(drop)?;
+    Ok(black_box(input))
+}
+
+async fn async_lock(input: u64) -> Result<u64, ()> {
+    let _permit = ASYNC_LOCK.0.try_acquire().ok_or(())?;
+    Ok(black_box(input))
+}
+
+/// A compare-and-swap and a subtraction: no statistics, and no release on panic or cancellation.
+async fn floor(input: u64) -> Result<u64, ()> {
+    let take = |used| (used < MAX).then_some(used + 1);
+    // Acquire and Release: the least that orders one holder after the last.
+    FLOOR.0.fetch_update(Acquire, Relaxed, take).map_err(drop)?;
+    let output = black_box(input);
+    FLOOR.0.fetch_sub(1, Release);
+    Ok(output)
+}
+
+struct Scene<'a> {
+    runtime: &'a Runtime,
+    driver: Driver,
+    threads: usize,
+    admitted: bool,
+}
+
+impl Scene<'_> {
+    fn function<T, E, F>(&self, call: impl Fn(u64) -> F + Sync) -> impl Fn(u32) -> Duration
+    where
+        F: Future<Output = Result<T, E>>,
+    {
+        move |calls| {
+            on_threads(self.threads, |_| {
+                self.driver.drive(calls, self.admitted, || call(1));
+            })
+        }
+    }
+
+    /// Each thread has its own clone, as each connection would.
+    fn service(&self, service: &(impl Service<u64> + Clone + Sync)) -> impl Fn(u32) -> Duration {
+        move |calls| {
+            on_threads(self.threads, |_| {
+                let _context = self.runtime.enter();
+                let mut service = service.clone();
+                self.driver.drive(calls, self.admitted, async || {
+                    poll_fn(|cx| service.poll_ready(cx)).await?;
+                    service.call(1).await
+                });
+            })
+        }
+    }
+}
+
+/// Starts `MAX` calls that never end.
+fn fill<S: Service<u64> + Clone>(runtime: &Runtime, service: &S) -> Vec<impl Sized + use<S>> {
+    let start = |_| {
+        let mut service = service.clone();
+        let mut call = Box::pin(async move {
+            poll_fn(|cx| service.poll_ready(cx)).await?;
+            service.call(0).await
+        });
+        runtime.block_on(poll_fn(|cx| call.as_mut().poll(cx).is_pending().into()));
+        call
+    };
+    (0..MAX).map(start).collect()
+}
+
+fn main() {
+    let runtime = runtime();
+    let inner = service_fn(|input: u64| async move {
+        if input == 0 {
+            std::future::pending::<()>().await;
+        }
+        ready(Ok::<_, Infallible>(black_box(input))).await
+    });
+    let layered = Pool::builder("layer").max(MAX).register().unwrap();
+    let our_layer = ServiceBuilder::new()
+        .layer(BulkheadLayer::new(layered))
+        .service(inner);
+    let tower = ServiceBuilder::new()
+        .load_shed()
+        .concurrency_limit(MAX)
+        .service(inner);
+    let resilience = tower_resilience_bulkhead::BulkheadLayer::builder();
+    let resilience = resilience
+        .max_concurrent_calls(MAX)
+        .reject_when_full()
+        .build()
+        .unwrap();
+    let resilience = ServiceBuilder::new().layer(resilience).service(inner);
+    let private = Pool::builder("private").max(MAX).build().unwrap();
+
+    let tables = |admitted| {
+        for (driver, threads) in [Driver::AwaitedInALoop, Driver::PolledAlone]
+            .into_iter()
+            .flat_map(|driver| [(driver, 1), (driver, 2)])
+        {
+            let scene = Scene {
+                runtime: &runtime,
+                driver,
+                threads,
+                admitted,
+            };
+            let outcome = if admitted { "admitted" } else { "rejected" };
+            let on_private = async |input| private.run(async { black_box(input) }).await;
+            compare(
+                &format!("{outcome}, {driver:?}, {threads} thread(s)"),
+                CALLS,
+                &[
+                    ("#[bulkhead]", &scene.function(ours)),
+                    ("floor", &scene.function(floor)),
+                    ("tokio try_acquire", &scene.function(tokio)),
+                    ("async-lock try_acquire", &scene.function(async_lock)),
+                    ("tower LoadShed + ConcurrencyLimit", &scene.service(&tower)),
+                    ("tower-resilience", &scene.service(&resilience)),
+                    ("BulkheadLayer", &scene.service(&our_layer)),
+                    ("Pool::run on a private pool", &scene.function(&on_private)),
+                ],
+            );
+            if admitted {
+                compare(
+                    &format!("queued pool with room, {driver:?}, {threads} thread(s)"),
+                    CALLS,
+                    &[
+                        (
+                            "#[bulkhead] with queue and max_wait",
+                            &scene.function(ours_with_queue),
+                        ),
+                        ("#[bulkhead] fail-fast", &scene.function(ours)),
+                    ],
+                );
+            }
+        }
+    };
+    tables(true);
+
+    let fail_fast = bulkhead_core::pool("fail-fast").unwrap();
+    let _ours = [&fail_fast, &private].map(|pool| pool.claim().weight(MAX).try_acquire().unwrap());
+    let _tokio: Vec<_> = (0..MAX).map(|_| TOKIO.0.try_acquire()).collect();
+    let _async_lock: Vec<_> = (0..MAX).map(|_| ASYNC_LOCK.0.try_acquire()).collect();
+    // Relaxed: starting the threads orders it.
+    FLOOR.0.store(MAX, Relaxed);
+    let _services = (
+        fill(&runtime, &our_layer),
+        fill(&runtime, &tower),
+        fill(&runtime, &resilience),
+    );
+    tables(false);
+}

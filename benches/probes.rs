@@ -1,0 +1,40 @@
+//! What metrics and recording add to a call.
+
+use std::hint::black_box;
+
+use bulkhead_benches::{Driver, compare, time};
+use bulkhead_core::sizing::Recording;
+use bulkhead_core::{Pool, metrics};
+use metrics_exporter_prometheus::PrometheusBuilder;
+
+fn main() {
+    let recorder = PrometheusBuilder::new()
+        .set_buckets(&[0.001, 1.0])
+        .unwrap()
+        .build_recorder();
+    let scrape = recorder.handle();
+    ::metrics::set_global_recorder(recorder).unwrap();
+
+    let [unpublished, published, timed, recorded] =
+        ["unpublished", "published", "timed", "recorded"]
+            .map(|name| Pool::builder(name).max(8).register().unwrap());
+    metrics::time_calls(&timed);
+    let _recording = Recording::start([recorded.clone()]);
+
+    let run = |pool: &Pool, calls| {
+        scrape.run_upkeep();
+        metrics::publish_pool(&published);
+        let call = || pool.run(async { black_box(1) });
+        time(|| Driver::AwaitedInALoop.drive(calls, true, call))
+    };
+    compare(
+        "an admitted call, observed",
+        100_000,
+        &[
+            ("not published", &|calls| run(&unpublished, calls)),
+            ("counters and gauges", &|calls| run(&published, calls)),
+            ("histograms too", &|calls| run(&timed, calls)),
+            ("recording for sizing", &|calls| run(&recorded, calls)),
+        ],
+    );
+}

@@ -1,0 +1,145 @@
+//! One pool's shared state, and the lock that joins its gate to its scheduler.
+
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+use crate::effects::Effects;
+use crate::gate::{Gate, Seen};
+use crate::limits::Limits;
+use crate::probes::Probes;
+use crate::rejected::{Reason, Rejected};
+use crate::scheduler::{Member, OWNER, Scheduler, Seat};
+use crate::shared::{Name, Shared};
+use crate::stats::Stats;
+use crate::sync::{Mutex, unpoisoned};
+use crate::threads::Threads;
+
+pub(crate) struct Engine {
+    pub(crate) gate: Gate,
+    pub(crate) name: Name,
+    /// Whether a registry keeps its settings.
+    pub(crate) is_global: bool,
+    pub(crate) threads: Threads,
+    pub(crate) probes: Probes,
+    /// A member's is taken before its parent's. A parent has no parent, so there is no cycle.
+    state: Mutex<State>,
+}
+
+// Foreign code never runs while the state is being changed.
+impl UnwindSafe for Engine {}
+impl RefUnwindSafe for Engine {}
+
+struct State {
+    seen: Seen,
+    /// A member is seated in its parent's scheduler, and its own gate stays shut.
+    parent: Option<(Shared<Engine>, Seat)>,
+    scheduler: Scheduler,
+}
+
+/// A pool cannot change its parent once it has been used.
+pub(crate) struct AlreadyUsed;
+
+impl Engine {
+    /// A pool that takes no calls until it is configured.
+    pub(crate) fn new(name: Name, is_global: bool) -> Self {
+        let (gate, seen) = Gate::new();
+        let state = State {
+            seen,
+            parent: None,
+            scheduler: Scheduler::new(Member::new(name.clone())),
+        };
+        Self {
+            gate,
+            name,
+            is_global,
+            threads: Threads::default(),
+            probes: Probes::default(),
+            state: Mutex::new(state),
+        }
+    }
+
+    /// Runs one operation under the lock, and then its effects.
+    #[inline]
+    pub(crate) fn locked<R>(
+        &self,
+        operation: impl FnOnce(&mut Scheduler, Seat, &mut Effects) -> R,
+    ) -> R {
+        let mut effects = Effects::default();
+        let mut state = unpoisoned(self.state.lock());
+        self.operate(&mut state, &mut effects, operation)
+    }
+
+    #[inline]
+    fn operate<R>(
+        &self,
+        state: &mut State,
+        effects: &mut Effects,
+        operation: impl FnOnce(&mut Scheduler, Seat, &mut Effects) -> R,
+    ) -> R {
+        let mut parents_state;
+        let (gate, state, seat) = if let Some((parent, seat)) = &state.parent {
+            parents_state = unpoisoned(parent.state.lock());
+            (&parent.gate, &mut *parents_state, *seat)
+        } else {
+            (&self.gate, state, OWNER)
+        };
+        state.scheduler.absorb(&gate.shut(&mut state.seen), effects);
+        let result = operation(&mut state.scheduler, seat, effects);
+        let mandate = state.scheduler.conclude(seat, effects);
+        gate.instruct(&mut state.seen, &mandate);
+        result
+    }
+
+    #[inline]
+    pub(crate) fn rejected(&self, reason: Reason) -> Rejected {
+        Rejected::new(self.name.clone(), reason)
+    }
+
+    /// Rejects a call for want of something other than permits: a thread or a runtime.
+    pub(crate) fn reject(&self, reason: Reason) -> Rejected {
+        self.locked(|scheduler, seat, _| scheduler.count_rejection(seat, reason));
+        self.rejected(reason)
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        self.locked(|scheduler, seat, _| scheduler.stats(seat))
+    }
+
+    /// Sets the limits of this pool and of all that share its scheduler.
+    pub(crate) fn configure(
+        &self,
+        limits_for: impl Fn(&str, Limits) -> Limits,
+        effects: &mut Effects,
+    ) {
+        let mut state = unpoisoned(self.state.lock());
+        self.operate(&mut state, effects, |scheduler, _, effects| {
+            scheduler.configure(limits_for, effects);
+        });
+    }
+
+    /// Makes this pool a member of `parent`, and configures that family before any call can see it.
+    pub(crate) fn join(
+        &self,
+        parent: &Shared<Self>,
+        limits_for: impl Fn(&str, Limits) -> Limits,
+        effects: &mut Effects,
+    ) -> Result<(), AlreadyUsed> {
+        let mut state = unpoisoned(self.state.lock());
+        let member = self.operate(&mut state, effects, |scheduler, seat, _| {
+            scheduler.unseat(seat).ok_or(AlreadyUsed)
+        })?;
+        let mut parents_state = unpoisoned(parent.state.lock());
+        let seat = parent.operate(&mut parents_state, effects, |scheduler, _, effects| {
+            let seat = scheduler.seat(member);
+            scheduler.configure(limits_for, effects);
+            seat
+        });
+        state.parent = Some((parent.clone(), seat));
+        Ok(())
+    }
+
+    #[cfg(feature = "sizing")]
+    pub(crate) fn parent(&self) -> Option<Shared<Self>> {
+        let state = unpoisoned(self.state.lock());
+        state.parent.as_ref().map(|(parent, _)| parent.clone())
+    }
+}

@@ -1,0 +1,118 @@
+//! Bulkheads for async Rust.
+//!
+//! When every outgoing call draws on the same connections, threads or queue, one slow dependency
+//! takes them all. A bulkhead gives each dependency, tenant or class of work its own capped pool,
+//! and refuses at once a call that does not fit.
+//!
+//! ```
+//! use bulkhead_core::{Rejected, bulkhead};
+//!
+//! #[bulkhead(pool = "email", max = 2)]
+//! async fn send(to: &str) -> Result<(), Rejected> {
+//!     // Talk to the mail server.
+//! #   let _ = to;
+//! #   tokio::task::yield_now().await;
+//!     Ok(())
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() {
+//! let (ann, bob, cy) = tokio::join!(send("ann"), send("bob"), send("cy"));
+//! assert!(ann.is_ok() && bob.is_ok());
+//! assert_eq!(cy.unwrap_err().to_string(), r#"bulkhead pool "email" is full"#);
+//! # }
+//! ```
+//!
+//! [`#[bulkhead]`](macro@bulkhead) lists every option. [`Pool`] does the same without the attribute,
+//! and states the rules of admission. Call [`check`] at start-up. For tests, the `bulkhead-testing`
+//! crate gives each test its own pools and injects faults.
+//!
+//! # Global pools
+//!
+//! One name is one pool, across functions and crates. Attributes are collected at link time and
+//! merged setting by setting, so a pool's settings never depend on which function is called first.
+//! If two numbers disagree, the smaller holds and one warning on stderr names both places.
+//!
+//! From weakest to strongest, settings come from attributes, [`PoolBuilder::register`], the settings
+//! file and the environment. [`Pool::set_max`] holds until something sets `max` again.
+//!
+//! # Features
+//!
+//! All are off by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `config` | `Config`: settings from TOML and the environment, applied to live pools |
+//! | `tower` | `tower::BulkheadLayer` |
+//! | `axum` | Rejections as 503 and 429 responses, from handlers and from the layer |
+//! | `metrics` | Gauges, counters and histograms through the `metrics` facade |
+//! | `sizing` | Advice on `max`, from recorded traffic |
+//! | `tracing` | Logs when a pool starts rejecting and when it recovers; the caller's span follows `spawn`, `detach` and `blocking` work |
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+#[cfg(feature = "axum")]
+pub mod axum;
+#[cfg(feature = "metrics")]
+pub mod metrics;
+#[cfg(feature = "sizing")]
+pub mod sizing;
+#[cfg(feature = "tower")]
+pub mod tower;
+
+#[doc(hidden)]
+#[path = "private/mod.rs"]
+pub mod __private;
+
+mod blocking;
+mod builder;
+mod claim;
+#[cfg(feature = "config")]
+mod config;
+mod config_error;
+mod effects;
+mod engine;
+mod entry;
+mod gate;
+mod global;
+mod job;
+mod key;
+mod limits;
+mod permit;
+mod pool;
+mod probes;
+#[cfg(test)]
+mod races;
+mod registry;
+mod rejected;
+mod scheduler;
+mod settings;
+mod shared;
+mod stats;
+mod sync;
+mod threads;
+mod ticket;
+#[cfg(feature = "_testing")]
+mod virtual_time;
+mod waiter;
+
+/// Runs an async function under a permit from a capped pool.
+///
+#[doc = include_str!("attribute.md")]
+pub use bulkhead_macros::bulkhead;
+
+pub use crate::builder::PoolBuilder;
+pub use crate::claim::Claim;
+#[cfg(feature = "config")]
+pub use crate::config::Config;
+pub use crate::config_error::ConfigError;
+pub use crate::global::{check, pool, pools};
+pub use crate::job::Job;
+pub use crate::limits::UNLIMITED;
+pub use crate::permit::{Held, Permit};
+pub use crate::pool::Pool;
+pub use crate::rejected::{Reason, Rejected};
+pub use crate::stats::Stats;
+pub use crate::ticket::Ticket;

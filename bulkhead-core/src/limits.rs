@@ -1,0 +1,38 @@
+//! The settings that a pool runs on, with every default filled in.
+
+use std::time::Duration;
+
+/// Lifts `max`, `queue`, `max_per_key` or `queue_per_key`. Zero never means unlimited.
+///
+/// A pool counts up to 2⁴⁷ − 1 permits (128 TiB, if they are bytes), or `usize::MAX` if that is
+/// less. That is the largest finite `max`: any larger one, this included, acts as it.
+pub const UNLIMITED: usize = usize::MAX;
+
+pub(crate) const PERMIT_BITS: u32 = 47;
+
+/// The most permits that a pool can count.
+pub(crate) const MOST_PERMITS: usize = usize::MAX >> usize::BITS.saturating_sub(PERMIT_BITS);
+
+/// The default is a pool that has not been sized.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Limits {
+    pub(crate) takes_calls: bool,
+    pub(crate) enforce: bool,
+    pub(crate) max: usize,
+    pub(crate) queue: usize,
+    pub(crate) max_wait: Option<Duration>,
+    pub(crate) max_per_key: usize,
+    pub(crate) queue_per_key: usize,
+    pub(crate) reserved: usize,
+}
+
+impl Limits {
+    pub(crate) fn capacity(&self) -> usize {
+        self.max.min(MOST_PERMITS)
+    }
+}
+
+/// Whether `weight` more stays within `limit`. After a shrink, `used` may be above it.
+pub(crate) fn fits(used: usize, weight: usize, limit: usize) -> bool {
+    weight <= limit.saturating_sub(used)
+}

@@ -1,0 +1,40 @@
+//! The attributes of the whole program, gathered by the linker.
+
+use crate::settings::{Catalog, Layer, Place, Setting, Value};
+
+/// One `#[bulkhead(pool = "name", ..)]`.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Declaration {
+    pub pool: &'static str,
+    pub file: &'static str,
+    pub line: u32,
+    pub settings: &'static [(Setting, Value)],
+}
+
+#[doc(hidden)]
+#[linkme::distributed_slice]
+pub static BULKHEAD_0_1_DECLARATIONS: [Declaration];
+
+// The linker section is named after the static, and must be unique in the program.
+pub use BULKHEAD_0_1_DECLARATIONS as DECLARATIONS;
+
+pub(super) fn catalog() -> Catalog {
+    let mut declarations: Vec<_> = DECLARATIONS.iter().collect();
+    // The linker's order varies between builds; messages should not.
+    declarations.sort_by_key(|declaration| (declaration.file, declaration.line));
+
+    let mut catalog = Catalog::default();
+    for declaration in declarations {
+        let place = Place::Code(declaration.file, declaration.line);
+        let mut spec = catalog.put(declaration.pool, None).unwrap_or_default();
+        spec.extend(declaration.settings, Layer::Attribute, &place);
+        catalog.put(declaration.pool, Some(spec));
+        for (_, value) in declaration.settings {
+            if let Value::Pool(parent) = value {
+                catalog.put(parent, Some(catalog.draft(parent)));
+            }
+        }
+    }
+    catalog
+}

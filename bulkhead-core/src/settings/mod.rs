@@ -1,0 +1,263 @@
+//! Every value that was given for a pool, who gave it, and which one holds.
+
+mod catalog;
+mod validate;
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::fmt;
+use std::panic::Location;
+use std::time::Duration;
+
+pub(crate) use self::catalog::Catalog;
+pub(crate) use self::validate::Problem;
+use crate::limits::{Limits, UNLIMITED};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Setting {
+    Max,
+    Queue,
+    MaxWait,
+    MaxPerKey,
+    QueuePerKey,
+    Parent,
+    Reserved,
+    Enforce,
+}
+
+impl Setting {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Max,
+        Self::Queue,
+        Self::MaxWait,
+        Self::MaxPerKey,
+        Self::QueuePerKey,
+        Self::Parent,
+        Self::Reserved,
+        Self::Enforce,
+    ];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Max => "max",
+            Self::Queue => "queue",
+            Self::MaxWait => "max_wait",
+            Self::MaxPerKey => "max_per_key",
+            Self::QueuePerKey => "queue_per_key",
+            Self::Parent => "parent",
+            Self::Reserved => "reserved",
+            Self::Enforce => "enforce",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[doc(hidden)]
+pub enum Value {
+    Count(usize),
+    Wait(Duration),
+    Pool(Cow<'static, str>),
+    Flag(bool),
+}
+
+impl Value {
+    /// For the attribute, whose values are constants.
+    #[must_use]
+    pub const fn pool(name: &'static str) -> Self {
+        Self::Pool(Cow::Borrowed(name))
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(UNLIMITED) => f.write_str("UNLIMITED"),
+            Self::Count(count) => write!(f, "{count}"),
+            Self::Wait(wait) => write!(f, "\"{wait:?}\""),
+            Self::Pool(name) => write!(f, "{name:?}"),
+            Self::Flag(flag) => write!(f, "{flag}"),
+        }
+    }
+}
+
+/// Weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Layer {
+    Attribute,
+    Builder,
+    #[cfg(feature = "config")]
+    File,
+    #[cfg(feature = "config")]
+    Environment,
+    SetMax,
+}
+
+impl Layer {
+    /// Whether a `Config` sets it.
+    fn is_operators(self) -> bool {
+        Self::Builder < self && self < Self::SetMax
+    }
+}
+
+/// Where a value was given.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    Code(&'static str, u32),
+    #[cfg(feature = "config")]
+    File,
+    #[cfg(feature = "config")]
+    Variable(String),
+}
+
+impl Place {
+    #[track_caller]
+    pub(crate) fn caller() -> Self {
+        let caller = Location::caller();
+        Self::Code(caller.file(), caller.line())
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(file, line) => write!(f, "at {file}:{line}"),
+            #[cfg(feature = "config")]
+            Self::File => f.write_str("in the settings file"),
+            #[cfg(feature = "config")]
+            Self::Variable(name) => write!(f, "in {}", name.escape_debug()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Assignment {
+    pub(crate) setting: Setting,
+    pub(crate) value: Value,
+    pub(crate) layer: Layer,
+    pub(crate) place: Place,
+}
+
+impl fmt::Display for Assignment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let setting = self.setting.name();
+        write!(f, "`{setting} = {}` {}", self.value, self.place)
+    }
+}
+
+/// All that has been said about one pool.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Spec {
+    assignments: Vec<Assignment>,
+    /// The attributes that name it, or else where it was first registered.
+    mentions: Vec<(Layer, Place)>,
+}
+
+impl Spec {
+    /// Takes the settings of an attribute, a builder or `set_max`.
+    pub(crate) fn extend(&mut self, settings: &[(Setting, Value)], layer: Layer, place: &Place) {
+        if layer == Layer::Attribute || self.mentions.is_empty() {
+            self.mentions.push((layer, place.clone()));
+        }
+        for (setting, value) in settings.iter().cloned() {
+            let place = place.clone();
+            self.assign(Assignment {
+                setting,
+                value,
+                layer,
+                place,
+            });
+        }
+    }
+
+    /// Attributes accumulate. Any other layer replaces its own value, and ends a `set_max`.
+    pub(crate) fn assign(&mut self, new: Assignment) {
+        if new.layer != Layer::Attribute {
+            self.assignments.retain(|old| {
+                old.setting != new.setting || ![new.layer, Layer::SetMax].contains(&old.layer)
+            });
+        }
+        self.assignments.push(new);
+    }
+
+    /// Removes what a `Config` set. Returns whether there was any.
+    #[cfg(feature = "config")]
+    pub(crate) fn forget_config(&mut self) -> bool {
+        let before = self.assignments.len();
+        let had_max = self.all(Setting::Max).any(|a| a.layer.is_operators());
+        self.assignments
+            .retain(|a| !(a.layer.is_operators() || had_max && a.layer == Layer::SetMax));
+        self.assignments.len() < before
+    }
+
+    fn all(&self, setting: Setting) -> impl Iterator<Item = &Assignment> {
+        self.assignments
+            .iter()
+            .filter(move |a| a.setting == setting)
+    }
+
+    /// The strongest layer's value, and among attributes the smallest.
+    fn winner(&self, setting: Setting) -> Option<&Assignment> {
+        (self.all(setting)).max_by_key(|a| (a.layer, Reverse((&a.value, &a.place))))
+    }
+
+    fn value(&self, setting: Setting) -> Option<&Value> {
+        self.winner(setting).map(|winner| &winner.value)
+    }
+
+    pub(crate) fn count(&self, setting: Setting) -> Option<usize> {
+        match self.value(setting)? {
+            Value::Count(count) => Some(*count),
+            _ => None,
+        }
+    }
+
+    fn attributes_disagree(&self, setting: Setting) -> bool {
+        let mut attributes = self.all(setting).filter(|a| a.layer == Layer::Attribute);
+        let first = attributes.next().map(|a| &a.value);
+        attributes.any(|other| Some(&other.value) != first)
+    }
+
+    fn has_parent(&self) -> bool {
+        self.winner(Setting::Parent).is_some()
+    }
+
+    /// `None` also while attributes dispute it: there is no safe choice between two parents.
+    pub(crate) fn parent(&self) -> Option<&str> {
+        let winner = self.winner(Setting::Parent)?;
+        let disputed =
+            winner.layer == Layer::Attribute && self.attributes_disagree(Setting::Parent);
+        match &winner.value {
+            Value::Pool(name) if !disputed => Some(name),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        let max = self.count(Setting::Max);
+        let max_per_key = self.count(Setting::MaxPerKey).unwrap_or(UNLIMITED);
+        Limits {
+            takes_calls: max.is_some(),
+            enforce: self.value(Setting::Enforce) != Some(&Value::Flag(false)),
+            max: max.unwrap_or(0),
+            queue: self.count(Setting::Queue).unwrap_or(0),
+            max_wait: match self.value(Setting::MaxWait) {
+                Some(Value::Wait(wait)) => Some(*wait),
+                _ => None,
+            },
+            max_per_key,
+            queue_per_key: self.count(Setting::QueuePerKey).unwrap_or(max_per_key),
+            reserved: self.count(Setting::Reserved).unwrap_or(0),
+        }
+    }
+
+    /// Adds the builder's values from `other`, where this has none.
+    #[cfg(feature = "_testing")]
+    pub(crate) fn fill_from(&mut self, other: &Self) {
+        for assignment in &other.assignments {
+            if assignment.layer == Layer::Builder && self.winner(assignment.setting).is_none() {
+                self.assign(assignment.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The annotated function: its signature parsed, and its body left as tokens.
+
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::parse::{ParseStream, Parser};
+use syn::visit::{self, Visit};
+use syn::visit_mut::{self, VisitMut};
+use syn::{AssocType, Attribute, Error, ReturnType, Signature, Token, Type, Visibility};
+use syn::{parse_quote, parse_quote_spanned};
+
+use crate::tokens::{delimited, is_word, keep_precedence, refill};
+
+pub(crate) struct Function {
+    pub(crate) signature: Signature,
+    /// Everything before the function's braces, untouched.
+    header: TokenStream,
+    /// The groups around the guarded block, outermost first, each with the tokens before the next.
+    surroundings: Vec<(Group, TokenStream)>,
+    inner_attributes: Vec<Attribute>,
+    /// The block that runs under the permit.
+    pub(crate) body: Group,
+}
+
+impl Function {
+    pub(crate) fn parse(item: TokenStream) -> syn::Result<Self> {
+        let mut header: Vec<_> = item.clone().into_iter().collect();
+        let signature = signature.parse2(item).map_err(|_| {
+            let first_word = header.iter().find(|t| matches!(t, TokenTree::Ident(_)));
+            let message = "`#[bulkhead]` goes on an async function; move it to each `async fn`";
+            Error::new_spanned(first_word, message)
+        })?;
+        let Some(mut body) = header.pop().and_then(|last| block(&last)) else {
+            let message = "`#[bulkhead]` needs a function with a body; put it on each \
+                           implementation of this method";
+            return Err(Error::new_spanned(signature, message));
+        };
+
+        let mut surroundings = Vec::new();
+        if signature.asyncness.is_none() {
+            body = final_async_block(&body, &mut surroundings).ok_or_else(|| {
+                let message = "`#[bulkhead]` needs an async function; write `async fn` (with the \
+                               `blocking` option if the body is synchronous), or end the function \
+                               in `async { .. }` or `Box::pin(async { .. })`";
+                Error::new_spanned(signature.fn_token, message)
+            })?;
+        }
+
+        let split = |input: ParseStream<'_>| Ok((Attribute::parse_inner(input)?, input.parse()?));
+        let (inner_attributes, statements): (_, TokenStream) = split.parse2(body.stream())?;
+        if !inner_attributes.is_empty() {
+            body = refill(&body, keep_precedence(statements));
+        }
+        Ok(Self {
+            signature,
+            header: header.into_iter().collect(),
+            surroundings,
+            inner_attributes,
+            body,
+        })
+    }
+
+    /// The function, with `guarded` in place of its body.
+    pub(crate) fn with_body(&self, guarded: &TokenStream) -> TokenStream {
+        let attributes = &self.inner_attributes;
+        let mut group = refill(&self.body, quote!(#(#attributes)* #guarded));
+        for (outer, before) in self.surroundings.iter().rev() {
+            group = refill(outer, quote!(#before #group));
+        }
+        let header = &self.header;
+        quote!(#header #group)
+    }
+
+    /// The statements that run before the final async block, if there is one.
+    pub(crate) fn prelude(&self) -> Option<TokenStream> {
+        self.surroundings.first().map(|(_, before)| before.clone())
+    }
+
+    /// What awaiting the function gives, with `_` for whatever cannot be written in a body.
+    pub(crate) fn output(&self) -> Type {
+        let mut output = match &self.signature.output {
+            ReturnType::Default => parse_quote_spanned!(self.signature.ident.span()=> ()),
+            ReturnType::Type(_, output) if self.signature.asyncness.is_some() => (**output).clone(),
+            ReturnType::Type(_, future) => {
+                let mut finder = FutureOutput(None);
+                finder.visit_type(future);
+                finder.0.unwrap_or_else(|| parse_quote!(_))
+            }
+        };
+        Nameable.visit_type_mut(&mut output);
+        output
+    }
+}
+
+fn signature(input: ParseStream<'_>) -> syn::Result<Signature> {
+    Attribute::parse_outer(input)?;
+    input.parse::<Visibility>()?;
+    input.parse::<Option<Token![default]>>()?;
+    let signature = input.parse()?;
+    input.parse::<TokenStream>()?;
+    Ok(signature)
+}
+
+/// Braces, perhaps inside a `$body:block`.
+fn block(token: &TokenTree) -> Option<Group> {
+    match delimited(token, Delimiter::None) {
+        Some(fragment) => block(&fragment.stream().into_iter().next()?),
+        None => delimited(token, Delimiter::Brace).cloned(),
+    }
+}
+
+/// The block of the `async { .. }` or `Box::pin(async { .. })` that `group` ends in.
+fn final_async_block(group: &Group, surroundings: &mut Vec<(Group, TokenStream)>) -> Option<Group> {
+    let mut before: Vec<_> = group.stream().into_iter().collect();
+    let mut last = before.pop()?;
+    if last.to_string() == "," {
+        last = before.pop()?;
+    }
+    surroundings.push((group.clone(), keep_precedence(before.clone())));
+
+    let mut leading = before.iter().rev().skip_while(|t| is_word(t, "move"));
+    match leading.next() {
+        Some(word) if is_word(word, "async") => block(&last),
+        Some(word) if is_word(word, "pin") && leading.nth(2).is_some_and(|t| is_word(t, "Box")) => {
+            final_async_block(delimited(&last, Delimiter::Parenthesis)?, surroundings)
+        }
+        _ => final_async_block(delimited(&last, Delimiter::None)?, surroundings),
+    }
+}
+
+/// Finds the outermost `Output = T`.
+struct FutureOutput(Option<Type>);
+
+impl Visit<'_> for FutureOutput {
+    fn visit_assoc_type(&mut self, binding: &AssocType) {
+        if binding.ident == "Output" {
+            self.0.get_or_insert_with(|| binding.ty.clone());
+        }
+        visit::visit_assoc_type(self, binding);
+    }
+}
+
+struct Nameable;
+
+impl VisitMut for Nameable {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        // A macro might expand to `impl Trait`.
+        if matches!(ty, Type::ImplTrait(_) | Type::Never(_) | Type::Macro(_)) {
+            let span = syn::spanned::Spanned::span(&ty.to_token_stream());
+            *ty = parse_quote_spanned!(span=> _);
+        }
+        visit_mut::visit_type_mut(self, ty);
+    }
+}

@@ -1,0 +1,125 @@
+//! Ways to make one pool misbehave, and to wait for what follows.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use bulkhead_core::__private::hook::Target;
+use bulkhead_core::{Pool, Reason, Stats};
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::sync::{oneshot, watch};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Injects faults into one pool.
+///
+/// Faults last until [`heal`](Self::heal) or the end of the pool's sandbox; dropping this handle
+/// does not end them. A parent's faults apply to its members' calls.
+#[derive(Clone)]
+pub struct Faults(pub(crate) Target);
+
+impl Faults {
+    /// The faults of any pool. For a global pool, that is the current sandbox's copy; without a
+    /// sandbox it is the real one, which every test in the process shares.
+    #[must_use]
+    pub fn on(pool: &Pool) -> Self {
+        Self(Target::of(pool))
+    }
+
+    /// From now on, each admitted call holds its permit this long before its body starts.
+    ///
+    /// The time is Tokio's, so it costs nothing when paused. `try_acquire` cannot wait, and is not
+    /// delayed.
+    pub fn slow(&self, duration: Duration) {
+        self.delay(Some(duration));
+    }
+
+    /// As [`slow`](Self::slow), but until [`heal`](Self::heal).
+    pub fn stall(&self) {
+        self.delay(None);
+    }
+
+    fn delay(&self, duration: Option<Duration>) {
+        let (until_healed, healed) = watch::channel(());
+        let delayer = move || {
+            let mut healed = healed.clone();
+            Box::pin(async move {
+                tokio::select! {
+                    _ = healed.changed() => {}
+                    Some(()) = sleep(duration) => {}
+                }
+            }) as _
+        };
+        self.0.delay(Arc::new(delayer), Box::new(until_healed));
+    }
+
+    /// Makes the pool full: calls are rejected, or queue if they can. `in_use` still counts only
+    /// real permits.
+    pub fn saturate(&self) {
+        self.0.saturate();
+    }
+
+    /// Rejects the next `calls` calls as [`Full`](Reason::Full), even if they could queue.
+    pub fn reject_next(&self, calls: usize) {
+        self.reject_next_with(calls, Reason::Full);
+    }
+
+    /// Rejects the next `calls` calls for `reason`, after any rejections that are already due.
+    pub fn reject_next_with(&self, calls: usize, reason: Reason) {
+        self.0.reject_next(calls, reason);
+    }
+
+    /// Ends all of this pool's faults. Slowed and stalled calls go on at once.
+    pub fn heal(&self) {
+        self.0.heal();
+    }
+
+    /// The pool's stats now.
+    #[must_use]
+    pub fn stats(&self) -> Stats {
+        self.0.stats()
+    }
+
+    /// Waits, without sleeping, until the pool's stats satisfy `predicate`. It sees the present state
+    /// and every later one, however brief.
+    ///
+    /// # Panics
+    ///
+    /// After 10 seconds of real time, with the pool's stats.
+    pub async fn until(&self, mut predicate: impl FnMut(&Stats) -> bool) {
+        let (observer, mut states) = unbounded_channel();
+        self.0.observe(observer);
+
+        // A thread keeps the time, because a paused Tokio clock would jump to the deadline.
+        let (_waiting, finished) = mpsc::channel::<()>();
+        let (alarm, out_of_patience) = oneshot::channel::<()>();
+        thread::spawn(move || {
+            let _ = finished.recv_timeout(PATIENCE);
+            drop(alarm);
+        });
+
+        let reached = async { while states.recv().await.is_some_and(|s| !predicate(&s)) {} };
+        tokio::select! {
+            biased;
+            () = reached => {}
+            _ = out_of_patience => panic!(
+                "pool {:?} did not reach the awaited state within {PATIENCE:?}; it is at {:?}",
+                self.0.name(),
+                self.stats(),
+            ),
+        }
+    }
+}
+
+async fn sleep(duration: Option<Duration>) -> Option<()> {
+    tokio::time::sleep(duration?).await;
+    Some(())
+}
+
+impl fmt::Debug for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Faults")
+            .field("pool", &self.0.name())
+            .finish_non_exhaustive()
+    }
+}

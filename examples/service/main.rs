@@ -1,0 +1,128 @@
+//! An axum service with live settings, metrics, sizing advice and a graceful shutdown.
+//!
+//! `cargo run --example service [SETTINGS.toml]` serves on loopback until Ctrl-C.
+
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use bulkhead_core::sizing::Recording;
+use bulkhead_core::tower::BulkheadLayer;
+use bulkhead_core::{Config, Pool, Rejected, bulkhead};
+use bulkhead_examples::Error;
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use tokio::net::TcpListener;
+
+#[bulkhead(pool = "search", max = 2)]
+async fn search() -> Result<&'static str, Rejected> {
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    Ok("results\n")
+}
+
+async fn export() -> &'static str {
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    "rows\n"
+}
+
+struct Admin {
+    settings: PathBuf,
+    prometheus: PrometheusHandle,
+    recording: Recording,
+}
+
+async fn load_settings(path: &Path) -> Result<(), Error> {
+    let text = tokio::fs::read_to_string(path).await;
+    let text = text.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    Ok(Config::from_toml(&text)?.with_env()?.apply()?)
+}
+
+async fn reload(State(admin): State<Arc<Admin>>) -> (StatusCode, String) {
+    match load_settings(&admin.settings).await {
+        Ok(()) => (StatusCode::OK, "applied\n".into()),
+        Err(error) => (
+            StatusCode::BAD_REQUEST,
+            format!("nothing changed:\n{error}\n"),
+        ),
+    }
+}
+
+async fn scrape(State(admin): State<Arc<Admin>>) -> String {
+    bulkhead_core::metrics::publish();
+    admin.prometheus.render()
+}
+
+async fn sizing(State(admin): State<Arc<Admin>>) -> String {
+    let report = admin
+        .recording
+        .report(0.001)
+        .expect("the target is a share");
+    format!("{report}\n{}", report.to_toml())
+}
+
+async fn app(settings: PathBuf, prometheus: PrometheusHandle) -> Result<Router, Error> {
+    let exports = Pool::builder("exports").max(1).register()?;
+    load_settings(&settings).await?;
+    bulkhead_core::check()?;
+    bulkhead_core::metrics::time_calls(&exports);
+
+    let admin = Admin {
+        settings,
+        prometheus,
+        recording: Recording::start(bulkhead_core::pools()),
+    };
+    let exports = BulkheadLayer::new(exports)
+        .for_axum()
+        .hold_until_body_ends();
+    // The last three have no bulkhead, so they answer during an overload. A real service keeps them
+    // off its public port.
+    Ok(Router::new()
+        .route("/search", get(search))
+        .route("/export", get(export).layer(exports))
+        .route("/metrics", get(scrape))
+        .route("/admin/reload", post(reload))
+        .route("/admin/sizing", get(sizing))
+        .with_state(Arc::new(admin)))
+}
+
+/// After `stop`, refuses new work and finishes what was accepted.
+async fn serve(
+    listener: TcpListener,
+    app: Router,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> Result<(), Error> {
+    let drain = async {
+        stop.await;
+        let pools = bulkhead_core::pools();
+        pools.iter().for_each(Pool::close);
+        for pool in pools {
+            pool.drained().await;
+        }
+    };
+    Ok(axum::serve(listener, app)
+        .with_graceful_shutdown(drain)
+        .await?)
+}
+
+fn prometheus() -> Result<PrometheusBuilder, Error> {
+    Ok(PrometheusBuilder::new().set_buckets(&[0.001, 0.01, 0.1, 1.0, 10.0])?)
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Error> {
+    tracing_subscriber::fmt().init();
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/service/settings.toml");
+    let settings = std::env::args_os().nth(1).unwrap_or(sample.into());
+    let app = app(settings.into(), prometheus()?.install_recorder()?).await?;
+
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    println!("Listening on http://{}", listener.local_addr()?);
+    println!("GET /search, /export, /metrics or /admin/sizing; POST /admin/reload; Ctrl-C drains.");
+    serve(listener, app, async { _ = tokio::signal::ctrl_c().await }).await
+}
