@@ -7,12 +7,12 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use bulkhead_benches::{Driver, compare, on_threads, runtime};
+use bulkhead_benches::{Driver, compare, on_threads, runtime, time};
 use bulkhead_core::tower::BulkheadLayer;
 use bulkhead_core::{Pool, Rejected, bulkhead};
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
-use tower::{Service, ServiceBuilder, service_fn};
+use tower::{Service, ServiceBuilder, ServiceExt, service_fn};
 
 const MAX: usize = 8;
 const CALLS: u32 = 300_000;
@@ -25,31 +25,46 @@ static TOKIO: Alone<Semaphore> = Alone(Semaphore::const_new(MAX));
 static ASYNC_LOCK: Alone<async_lock::Semaphore> = Alone(async_lock::Semaphore::new(MAX));
 static FLOOR: Alone<AtomicUsize> = Alone(AtomicUsize::new(0));
 
+/// The functions share an error type, so that they differ only in their guards.
+struct Busy;
+
+impl From<Rejected> for Busy {
+    fn from(_: Rejected) -> Self {
+        Self
+    }
+}
+
 #[bulkhead(pool = "fail-fast", max = MAX)]
-async fn ours(input: u64) -> Result<u64, Rejected> {
+async fn ours(input: u64) -> Result<u64, Busy> {
+    Ok(black_box(input))
+}
+
+/// This result is too large for registers, whatever guards the function.
+#[bulkhead(pool = "fail-fast")]
+async fn ours_with_reason(input: u64) -> Result<u64, Rejected> {
     Ok(black_box(input))
 }
 
 #[bulkhead(pool = "queued", max = MAX, queue = 16, max_wait = "1s")]
-async fn ours_with_queue(input: u64) -> Result<u64, Rejected> {
+async fn ours_with_queue(input: u64) -> Result<u64, Busy> {
     Ok(black_box(input))
 }
 
-async fn tokio(input: u64) -> Result<u64, ()> {
-    let _permit = TOKIO.0.try_acquire().map_err(drop)?;
+async fn tokio(input: u64) -> Result<u64, Busy> {
+    let _permit = TOKIO.0.try_acquire().or(Err(Busy))?;
     Ok(black_box(input))
 }
 
-async fn async_lock(input: u64) -> Result<u64, ()> {
-    let _permit = ASYNC_LOCK.0.try_acquire().ok_or(())?;
+async fn async_lock(input: u64) -> Result<u64, Busy> {
+    let _permit = ASYNC_LOCK.0.try_acquire().ok_or(Busy)?;
     Ok(black_box(input))
 }
 
 /// A compare-and-swap and a subtraction: no statistics, and no release on panic or cancellation.
-async fn floor(input: u64) -> Result<u64, ()> {
+async fn floor(input: u64) -> Result<u64, Busy> {
     let take = |used| (used < MAX).then_some(used + 1);
     // Acquire and Release: the least that orders one holder after the last.
-    FLOOR.0.fetch_update(Acquire, Relaxed, take).map_err(drop)?;
+    FLOOR.0.fetch_update(Acquire, Relaxed, take).or(Err(Busy))?;
     let output = black_box(input);
     FLOOR.0.fetch_sub(1, Release);
     Ok(output)
@@ -81,8 +96,8 @@ impl Scene<'_> {
                 let _context = self.runtime.enter();
                 let mut service = service.clone();
                 self.driver.drive(calls, self.admitted, async || {
-                    poll_fn(|cx| service.poll_ready(cx)).await?;
-                    service.call(1).await
+                    poll_fn(|cx| service.poll_ready(cx)).await.or(Err(Busy))?;
+                    service.call(1).await.or(Err(Busy))
                 });
             })
         }
@@ -101,6 +116,11 @@ fn fill<S: Service<u64> + Clone>(runtime: &Runtime, service: &S) -> Vec<impl Siz
         call
     };
     (0..MAX).map(start).collect()
+}
+
+/// tower-resilience rejects through a timeout of zero, which needs the runtime to poll it again.
+fn rejected_by_timer(runtime: &Runtime, service: &(impl Service<u64> + Clone)) -> Duration {
+    time(|| assert!(runtime.block_on(service.clone().oneshot(1)).is_err()))
 }
 
 fn main() {
@@ -140,7 +160,7 @@ fn main() {
                 admitted,
             };
             let outcome = if admitted { "admitted" } else { "rejected" };
-            let on_private = async |input| private.run(async { black_box(input) }).await;
+            let on_private = async |input| private.run(async { black_box(input) }).await.or(Err(Busy));
             compare(
                 &format!("{outcome}, {driver:?}, {threads} thread(s)"),
                 CALLS,
@@ -150,7 +170,14 @@ fn main() {
                     ("tokio try_acquire", &scene.function(tokio)),
                     ("async-lock try_acquire", &scene.function(async_lock)),
                     ("tower LoadShed + ConcurrencyLimit", &scene.service(&tower)),
-                    ("tower-resilience", &scene.service(&resilience)),
+                    ("tower-resilience", &|calls| {
+                        if admitted {
+                            scene.service(&resilience)(calls / 10) * 10
+                        } else {
+                            rejected_by_timer(&runtime, &resilience) * calls
+                        }
+                    }),
+                    ("#[bulkhead] returning Rejected", &scene.function(ours_with_reason)),
                     ("BulkheadLayer", &scene.service(&our_layer)),
                     ("Pool::run on a private pool", &scene.function(&on_private)),
                 ],

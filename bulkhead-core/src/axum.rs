@@ -155,16 +155,20 @@ impl<S: Service<R, Response: IntoResponse>, R> Future for ResponseFuture<S, R> {
     type Output = Result<Response, S::Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        Poll::Ready(match ready!(this.inner.poll_with_permit(cx)) {
-            Ok((response, permit)) if *this.holds_for_body => {
-                let hold = |body| Body::new(HeldBody(Some(permit.hold(body))));
+        let mut this = self.project();
+        let outcome = ready!(this.inner.as_mut().poll_response(cx));
+        let entry = this.inner.entry();
+        let outcome = match outcome {
+            Ok(response) if *this.holds_for_body => {
+                let hold = |body| Body::new(HeldBody(Some(entry.take_permit().hold(body))));
                 Ok(response.into_response().map(hold))
             }
-            Ok((response, _permit)) => Ok(response.into_response()),
+            Ok(response) => Ok(response.into_response()),
             Err(Error::Rejected(rejected)) => Ok(rejected.into_response()),
             Err(Error::Inner(error)) => Err(error),
-        })
+        };
+        entry.release();
+        Poll::Ready(outcome)
     }
 }
 

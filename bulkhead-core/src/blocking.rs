@@ -26,8 +26,9 @@ pub struct Blocking {
 #[doc(hidden)]
 impl Blocking {
     /// Everything that can refuse the call happens here, while a fallback still has the arguments.
-    pub async fn admit(entry: Entry) -> Result<Self, Rejected> {
-        let permit = entry.into_permit().await?;
+    pub async fn admit(mut entry: Entry) -> Result<Self, Rejected> {
+        entry.admitted().await;
+        let permit = entry.take()?;
         let engine = permit.engine.clone();
         let hired = engine.threads.hire(&engine.name);
         Ok(Self {

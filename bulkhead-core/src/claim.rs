@@ -6,7 +6,7 @@ use tokio::runtime::Handle;
 
 use crate::blocking::Blocking;
 use crate::engine::Engine;
-use crate::entry::{Entry, State};
+use crate::entry::Entry;
 use crate::job::Job;
 use crate::key::Key;
 use crate::permit::Permit;
@@ -67,7 +67,11 @@ impl Claim {
         self
     }
 
-    #[inline]
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "lets the key and the weight fold away"
+    )]
     pub(crate) fn enter(self, mode: Mode) -> Entry {
         Entry::new(self.engine, self.key, self.weight, mode)
     }
@@ -89,7 +93,9 @@ impl Claim {
     /// If the call can neither run nor wait, or loses its place.
     #[inline]
     pub async fn acquire(self) -> Result<Permit, Rejected> {
-        self.enter(Mode::Wait).into_permit().await
+        let mut entry = self.enter(Mode::Wait);
+        entry.admitted().await;
+        entry.take()
     }
 
     /// See [`Pool::enqueue`](crate::Pool::enqueue).
@@ -99,9 +105,10 @@ impl Claim {
     /// If the call can neither run nor wait.
     pub fn enqueue(self) -> Result<Ticket, Rejected> {
         let pool = self.engine.name.clone();
-        match self.enter(Mode::Wait) {
-            Entry(State::Rejected(rejected)) => Err(rejected),
-            entry => Ok(Ticket { entry, pool }),
+        let mut entry = self.enter(Mode::Wait);
+        match entry.decision() {
+            Some(false) => Err(entry.take_rejected()),
+            _ => Ok(Ticket { entry, pool }),
         }
     }
 
@@ -112,8 +119,12 @@ impl Claim {
     /// As for [`acquire`](Self::acquire).
     #[inline]
     pub async fn run<F: Future>(self, future: F) -> Result<F::Output, Rejected> {
-        let _permit = self.acquire().await?;
-        Ok(future.await)
+        let mut entry = self.enter(Mode::Wait);
+        if entry.admitted().await {
+            Ok(future.await)
+        } else {
+            Err(entry.take_rejected())
+        }
     }
 
     /// See [`Pool::run_blocking`](crate::Pool::run_blocking). Whatever its weight, the call gets

@@ -89,6 +89,20 @@ impl Engine {
         result
     }
 
+    /// Gives back permits that the gate admitted.
+    #[inline]
+    pub(crate) fn leave_gate(&self, weight: usize) {
+        if self.gate.leave(weight) {
+            self.tell_scheduler();
+        }
+    }
+
+    /// Taking the lock is enough: that absorbs what the gate released, and serves the waiters.
+    #[cold]
+    fn tell_scheduler(&self) {
+        self.locked(|_, _, _| ());
+    }
+
     #[inline]
     pub(crate) fn rejected(&self, reason: Reason) -> Rejected {
         Rejected::new(self.name.clone(), reason)

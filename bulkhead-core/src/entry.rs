@@ -1,8 +1,17 @@
 //! The one admission path. The attribute, the `Pool` methods and the tower layer all come here.
+//!
+//! What a global pool's gate decides costs a few nanoseconds, so those two cases are inlined into
+//! the caller and own nothing that needs dropping. All others are kept out of line.
 
+#![expect(
+    clippy::inline_always,
+    reason = "a call here costs as much as the admission"
+)]
+
+use std::fmt;
 use std::future::poll_fn;
+use std::mem::{self, ManuallyDrop};
 use std::task::{Context, Poll, ready};
-use std::{fmt, mem};
 
 use crate::engine::Engine;
 use crate::gate::Answer;
@@ -15,10 +24,16 @@ use crate::shared::Shared;
 use crate::waiter::Waiter;
 
 /// One call's standing with a pool. It owns whatever the call holds: a permit or a place.
+///
+/// It drops its state by hand, because the compiler's code for that is too large to inline.
 #[doc(hidden)]
-pub struct Entry(pub(crate) State);
+pub struct Entry(ManuallyDrop<State>);
 
-pub(crate) enum State {
+enum State {
+    /// Admitted by a global pool's gate, with this weight.
+    Passed(&'static Engine, usize),
+    /// Refused by a global pool's gate, with the pool's name.
+    Full(&'static String),
     Admitted(Permit),
     Rejected(Rejected),
     Waiting(Waiter),
@@ -29,18 +44,27 @@ pub(crate) enum State {
     Spent,
 }
 
+impl From<State> for Entry {
+    #[inline(always)]
+    fn from(state: State) -> Self {
+        Self(ManuallyDrop::new(state))
+    }
+}
+
 #[doc(hidden)]
 impl Entry {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(engine: Shared<Engine>, key: Option<Key>, weight: usize, mode: Mode) -> Self {
         let weight = weight.max(1);
         if key.is_some() {
             return Self::ask_scheduler(engine, Call { key, weight, mode });
         }
-        match engine.gate.enter(weight) {
-            Answer::Admitted => Self(State::Admitted(Permit::from_gate(engine, weight))),
-            Answer::Full => Self(State::Rejected(engine.rejected(Reason::Full))),
-            Answer::AskScheduler => Self::ask_without_key(engine, weight, mode),
+        match (engine.gate.enter(weight), engine) {
+            (Answer::Admitted, Shared::Static(engine)) => State::Passed(engine, weight).into(),
+            (Answer::Full, Shared::Static(Engine { name: Shared::Static(name), .. })) => State::Full(name).into(),
+            (Answer::Admitted, engine) => State::Admitted(Permit::from_gate(engine, weight)).into(),
+            (Answer::Full, engine) => State::Rejected(engine.rejected(Reason::Full)).into(),
+            (Answer::AskScheduler, engine) => Self::ask_without_key(engine, weight, mode),
         }
     }
 
@@ -59,9 +83,9 @@ impl Entry {
                 Self::granted(Permit::from_scheduler(engine, grant, trace), mode)
             }
             Ok(Admission::Queued { id, deadline }) => {
-                Self(State::Waiting(Waiter::new(engine, id, mode, deadline)))
+                State::Waiting(Waiter::new(engine, id, mode, deadline)).into()
             }
-            Err(reason) => Self(State::Rejected(engine.rejected(reason))),
+            Err(reason) => State::Rejected(engine.rejected(reason)).into(),
         }
     }
 
@@ -72,100 +96,145 @@ impl Entry {
             let engine = permit.engine.clone();
             return Self::holding(Some(permit), &engine);
         }
-        Self(State::Admitted(permit))
+        State::Admitted(permit).into()
     }
 
     /// An entry that keeps `permit`, and is ready after any injected delay.
     #[inline]
     pub(crate) fn holding(permit: Option<Permit>, engine: &Engine) -> Self {
-        let entry = Self(permit.map_or(State::Spent, State::Admitted));
+        let entry = permit.map_or(State::Spent, State::Admitted).into();
         #[cfg(feature = "_testing")]
         if let Some(delayer) = engine.locked(|scheduler, seat, _| scheduler.delayer(seat)) {
-            return Self(State::Delayed(delayer(), Box::new(entry)));
+            return State::Delayed(delayer(), Box::new(entry)).into();
         }
         let _ = engine;
         entry
     }
 
+    /// Whether the call may run, if that is known without waiting.
+    #[inline(always)]
+    pub(crate) fn decision(&self) -> Option<bool> {
+        match *self.0 {
+            State::Passed(..) | State::Admitted(_) => Some(true),
+            State::Full(_) | State::Rejected(_) => Some(false),
+            _ => None,
+        }
+    }
+
     /// Waits for the decision: true if the call may run. The entry keeps the permit.
-    #[inline]
+    #[inline(always)]
     pub fn admitted(&mut self) -> impl Future<Output = bool> {
         poll_fn(|cx| self.poll_admitted(cx))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_admitted(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        match self.0 {
-            State::Admitted(_) => Poll::Ready(true),
-            State::Rejected(_) => Poll::Ready(false),
-            _ => self.poll_undecided(cx),
+        match *self.0 {
+            State::Passed(..) => Poll::Ready(true),
+            State::Full(_) => Poll::Ready(false),
+            _ => self.poll_otherwise(cx),
         }
     }
 
-    #[cold]
-    fn poll_undecided(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        *self = match &mut self.0 {
+    #[inline(never)]
+    fn poll_otherwise(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        *self = match &mut *self.0 {
             State::Waiting(waiter) => match ready!(waiter.poll(cx)) {
                 Ok(permit) => Self::granted(permit, waiter.mode),
-                Err(rejected) => Self(State::Rejected(rejected)),
+                Err(rejected) => State::Rejected(rejected).into(),
             },
             #[cfg(feature = "_testing")]
             State::Delayed(delay, inner) => {
                 ready!(delay.as_mut().poll(cx));
-                mem::replace(inner, Self(State::Spent))
+                inner.spend().into()
             }
-            _ => return Poll::Ready(true),
+            _ => return Poll::Ready(self.decision() != Some(false)),
         };
         self.poll_admitted(cx)
     }
 
-    /// Takes the permit out, after `admitted` gave true.
-    #[inline]
-    pub fn take_permit(&mut self) -> Permit {
-        match mem::replace(&mut self.0, State::Spent) {
-            State::Admitted(permit) => permit,
-            _ => panic!("polled after completion"),
-        }
-    }
-
-    /// Takes the rejection out, after `admitted` gave false.
-    #[inline]
-    pub fn take_rejected(&mut self) -> Rejected {
-        match mem::replace(&mut self.0, State::Spent) {
-            State::Rejected(rejected) => rejected,
-            _ => panic!("polled after completion"),
-        }
+    #[inline(always)]
+    fn spend(&mut self) -> State {
+        mem::replace(&mut self.0, State::Spent)
     }
 
     /// Takes out the decision, which must have been made.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&mut self) -> Result<Permit, Rejected> {
-        match self.0 {
-            State::Rejected(_) => Err(self.take_rejected()),
-            _ => Ok(self.take_permit()),
+        match *self.0 {
+            State::Passed(engine, weight) => {
+                mem::forget(self.spend());
+                Ok(Permit::from_gate(Shared::Static(engine), weight))
+            }
+            State::Full(_) => Err(self.take_rejected()),
+            _ => self.take_otherwise(),
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn take_otherwise(&mut self) -> Result<Permit, Rejected> {
+        match self.spend() {
+            State::Admitted(permit) => Ok(permit),
+            State::Rejected(rejected) => Err(rejected),
+            _ => panic!("polled after completion"),
+        }
+    }
+
+    /// Takes the permit out, after `admitted` gave true.
+    #[inline(always)]
+    pub fn take_permit(&mut self) -> Permit {
+        self.take().expect("the call was admitted")
+    }
+
+    /// Takes the rejection out, after `admitted` gave false.
+    #[inline(always)]
+    pub fn take_rejected(&mut self) -> Rejected {
+        match *self.0 {
+            State::Full(name) => Rejected::new(Shared::Static(name), Reason::Full),
+            _ => self.take_other_rejection(),
+        }
+    }
+
+    #[inline(never)]
+    fn take_other_rejection(&mut self) -> Rejected {
+        self.take_otherwise().expect_err("the call was rejected")
+    }
+
+    #[inline(always)]
     pub(crate) fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Rejected>> {
         self.poll_admitted(cx).map(|_| self.take())
     }
 
-    #[inline]
-    pub(crate) fn into_permit(mut self) -> impl Future<Output = Result<Permit, Rejected>> {
-        poll_fn(move |cx| self.poll_take(cx))
+    /// Gives up the permit or the place.
+    #[inline(always)]
+    pub(crate) fn release(&mut self) {
+        match *self.0 {
+            State::Passed(engine, weight) => {
+                mem::forget(self.spend());
+                engine.leave_gate(weight);
+            }
+            State::Full(_) | State::Spent => {}
+            _ => self.release_otherwise(),
+        }
+    }
+
+    #[inline(never)]
+    fn release_otherwise(&mut self) {
+        drop(self.spend());
+    }
+}
+
+impl Drop for Entry {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.release();
     }
 }
 
 impl fmt::Debug for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            State::Admitted(permit) => permit.fmt(f),
-            State::Rejected(rejected) => rejected.fmt(f),
-            State::Spent => f.write_str("Spent"),
-            State::Waiting(_) => f.write_str("Waiting"),
-            #[cfg(feature = "_testing")]
-            State::Delayed(..) => f.write_str("Delayed"),
-        }
+        f.debug_struct("Entry")
+            .field("admitted", &self.decision())
+            .finish()
     }
 }

@@ -110,8 +110,9 @@ pub struct Detached {
 impl Detached {
     /// Everything that can refuse the call happens here, while a fallback still has the arguments.
     #[inline]
-    pub async fn admit(entry: Entry) -> Result<Self, Rejected> {
-        let permit = entry.into_permit().await?;
+    pub async fn admit(mut entry: Entry) -> Result<Self, Rejected> {
+        entry.admitted().await;
+        let permit = entry.take()?;
         let engine = permit.engine.clone();
         let runtime = Handle::try_current().map_err(|_| engine.reject(Reason::Closed))?;
         Ok(Self {

@@ -64,20 +64,10 @@ impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
         match self.issuer {
-            Issuer::Gate { weight } => {
-                if self.engine.gate.leave(weight) {
-                    tell_scheduler(&self.engine);
-                }
-            }
+            Issuer::Gate { weight } => self.engine.leave_gate(weight),
             Issuer::Scheduler(grant, trace) => release(&self.engine, grant, trace),
         }
     }
-}
-
-/// Taking the lock is enough: that absorbs what the gate released, and serves the waiters.
-#[cold]
-fn tell_scheduler(engine: &Engine) {
-    engine.locked(|_, _, _| ());
 }
 
 #[inline(never)]

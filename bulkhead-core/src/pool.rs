@@ -120,7 +120,9 @@ impl Pool {
     /// change of settings.
     #[inline]
     pub async fn acquire(&self) -> Result<Permit, Rejected> {
-        self.claim().enter(Mode::Wait).into_permit().await
+        let mut entry = self.claim().enter(Mode::Wait);
+        entry.admitted().await;
+        entry.take()
     }
 
     /// Takes a permit or a place in the queue now, to be awaited later.
@@ -143,8 +145,12 @@ impl Pool {
     /// As for [`acquire`](Self::acquire). `future` is then dropped without being polled.
     #[inline]
     pub async fn run<F: Future>(&self, future: F) -> Result<F::Output, Rejected> {
-        let _permit = self.acquire().await?;
-        Ok(future.await)
+        let mut entry = self.claim().enter(Mode::Wait);
+        if entry.admitted().await {
+            Ok(future.await)
+        } else {
+            Err(entry.take_rejected())
+        }
     }
 
     /// Runs synchronous work under a permit, on one of the pool's own threads.

@@ -34,8 +34,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::claim::Claim;
-use crate::entry::{Entry, State};
-use crate::permit::Permit;
+use crate::entry::Entry;
 use crate::pool::Pool;
 use crate::rejected::Rejected;
 use crate::scheduler::Mode;
@@ -160,10 +159,10 @@ where
     fn call(&mut self, request: R) -> Self::Future {
         let claim = self.layer.claim.describe(&request, self.layer.pool.claim());
         let entry = claim.enter(Mode::Wait);
-        let (running, deferred) = match entry.0 {
-            State::Admitted(_) => (Some(self.inner.call(request)), None),
-            State::Rejected(_) => (None, None),
-            _ => {
+        let (running, deferred) = match entry.decision() {
+            Some(true) => (Some(self.inner.call(request)), None),
+            Some(false) => (None, None),
+            None => {
                 // Readiness may reserve something that other pools need, such as a slot in a shared
                 // limit. Give it up; the waiter asks again once it is admitted.
                 self.inner = self.inner.clone();
@@ -190,48 +189,54 @@ pin_project! {
     }
 }
 
-type Outcome<T, E> = Poll<Result<T, Error<E>>>;
-
 impl<S: Service<R>, R> ResponseFuture<S, R> {
+    /// Polls for the response, and leaves the permit in the entry.
     #[inline]
-    fn poll_response(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Outcome<S::Response, S::Error> {
+    pub(crate) fn poll_response(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<<Self as Future>::Output> {
         let mut this = self.project();
         if this.running.is_none() {
             if !ready!(this.entry.poll_admitted(cx)) {
                 return Poll::Ready(Err(Error::Rejected(this.entry.take_rejected())));
             }
-            let deferred = this.deferred.as_mut().expect("polled after completion");
-            ready!(deferred.0.poll_ready(cx)).map_err(Error::Inner)?;
-            let started = (this.deferred.take()).map(|mut call| call.0.call(call.1));
-            this.running.set(started);
+            let started = ready!(start_deferred(this.deferred, cx)).map_err(Error::Inner)?;
+            this.running.set(Some(started));
         }
         let running = this.running.as_mut().as_pin_mut();
-        let response = ready!(running.expect("it has just been started").poll(cx));
+        let response = ready!(running.expect("it has been started").poll(cx));
         this.running.set(None);
         Poll::Ready(response.map_err(Error::Inner))
     }
 
-    /// The response, and the permit for the caller to release.
     #[inline]
-    pub(crate) fn poll_with_permit(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Outcome<(S::Response, Permit), S::Error> {
-        let outcome = ready!(self.as_mut().poll_response(cx));
-        let entry = self.project().entry;
-        if outcome.is_err() {
-            entry.0 = State::Spent;
-        }
-        Poll::Ready(outcome.map(|response| (response, entry.take_permit())))
+    pub(crate) fn entry(self: Pin<&mut Self>) -> &mut Entry {
+        self.project().entry
     }
+}
+
+#[cold]
+fn start_deferred<S: Service<R>, R>(
+    deferred: &mut Option<Box<(S, R)>>,
+    cx: &mut Context<'_>,
+) -> Poll<Result<S::Future, S::Error>> {
+    let mut call = deferred.take().expect("polled after completion");
+    if call.0.poll_ready(cx)?.is_pending() {
+        *deferred = Some(call);
+        return Poll::Pending;
+    }
+    Poll::Ready(Ok(call.0.call(call.1)))
 }
 
 impl<S: Service<R>, R> Future for ResponseFuture<S, R> {
     type Output = Result<S::Response, Error<S::Error>>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_with_permit(cx).map_ok(|(response, _)| response)
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let outcome = ready!(self.as_mut().poll_response(cx));
+        self.entry().release();
+        Poll::Ready(outcome)
     }
 }
 

@@ -59,7 +59,11 @@ impl<T: Borrow<Pool>> BorrowsPool for T {
     }
 }
 
-#[inline]
+#[inline(always)]
+#[expect(
+    clippy::inline_always,
+    reason = "lets the key and the weight fold away"
+)]
 pub fn enter(claim: Claim) -> Entry {
     claim.enter(Mode::Wait)
 }
