@@ -160,7 +160,8 @@ fn main() {
                 admitted,
             };
             let outcome = if admitted { "admitted" } else { "rejected" };
-            let on_private = async |input| private.run(async { black_box(input) }).await.or(Err(Busy));
+            let on_private =
+                async |input| private.run(async { black_box(input) }).await.or(Err(Busy));
             compare(
                 &format!("{outcome}, {driver:?}, {threads} thread(s)"),
                 CALLS,
@@ -177,7 +178,10 @@ fn main() {
                             rejected_by_timer(&runtime, &resilience) * calls
                         }
                     }),
-                    ("#[bulkhead] returning Rejected", &scene.function(ours_with_reason)),
+                    (
+                        "#[bulkhead] returning Rejected",
+                        &scene.function(ours_with_reason),
+                    ),
                     ("BulkheadLayer", &scene.service(&our_layer)),
                     ("Pool::run on a private pool", &scene.function(&on_private)),
                 ],

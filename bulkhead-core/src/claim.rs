@@ -54,7 +54,7 @@ impl Claim {
     /// one, which is not the empty string. A pool stores a key only while it has holders or waiters.
     #[inline]
     pub fn key(mut self, key: impl Display) -> Self {
-        self.key = Some(Key::new(key));
+        self.key.insert(Key::default()).fill(format_args!("{key}"));
         self
     }
 
@@ -73,7 +73,7 @@ impl Claim {
         reason = "lets the key and the weight fold away"
     )]
     pub(crate) fn enter(self, mode: Mode) -> Entry {
-        Entry::new(self.engine, self.key, self.weight, mode)
+        Entry::new(self.engine, self.key.as_ref(), self.weight, mode)
     }
 
     /// See [`Pool::try_acquire`](crate::Pool::try_acquire).

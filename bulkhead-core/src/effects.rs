@@ -2,23 +2,39 @@
 
 use std::task::Waker;
 
-use smallvec::SmallVec;
-
 use crate::sync::contain;
 
 /// Runs when dropped, so declare it before the lock's guard. Any of it may call the same pool.
 #[derive(Default)]
 pub(crate) struct Effects {
-    wakers: SmallVec<[Waker; 2]>,
+    /// Most operations wake at most one waiter, and so allocate nothing.
+    first: Option<Waker>,
     /// Dropping a waker can drop a whole task.
     unwanted: Option<Waker>,
-    others: Vec<Box<dyn FnOnce()>>,
+    others: Vec<Action>,
+}
+
+enum Action {
+    Wake(Waker),
+    Call(Box<dyn FnOnce()>),
+}
+
+impl Action {
+    fn run(self) {
+        match self {
+            Self::Wake(waker) => waker.wake(),
+            Self::Call(action) => action(),
+        }
+    }
 }
 
 impl Effects {
+    #[inline]
     pub(crate) fn wake(&mut self, waker: Option<Waker>) {
-        if let Some(waker) = waker {
-            self.wakers.push(waker);
+        if self.first.is_none() {
+            self.first = waker;
+        } else {
+            self.others.extend(waker.map(Action::Wake));
         }
     }
 
@@ -28,22 +44,26 @@ impl Effects {
     }
 
     pub(crate) fn later(&mut self, action: impl FnOnce() + 'static) {
-        self.others.push(Box::new(action));
+        self.others.push(Action::Call(Box::new(action)));
     }
 
     fn run(&mut self) {
-        for waker in self.wakers.drain(..) {
+        if let Some(waker) = self.first.take() {
             contain(|| waker.wake());
         }
         contain(|| self.unwanted = None);
-        self.others.drain(..).for_each(contain);
+        if !self.others.is_empty() {
+            self.others
+                .drain(..)
+                .for_each(|action| contain(|| action.run()));
+        }
     }
 }
 
 impl Drop for Effects {
     #[inline]
     fn drop(&mut self) {
-        if !self.wakers.is_empty() || self.unwanted.is_some() || !self.others.is_empty() {
+        if self.first.is_some() || self.unwanted.is_some() || !self.others.is_empty() {
             self.run();
         }
     }

@@ -10,7 +10,7 @@ use crate::rejected::{Reason, Rejected};
 use crate::scheduler::{Member, OWNER, Scheduler, Seat};
 use crate::shared::{Name, Shared};
 use crate::stats::Stats;
-use crate::sync::{Mutex, unpoisoned};
+use crate::sync::{Mutex, lock};
 use crate::threads::Threads;
 
 pub(crate) struct Engine {
@@ -64,8 +64,26 @@ impl Engine {
         operation: impl FnOnce(&mut Scheduler, Seat, &mut Effects) -> R,
     ) -> R {
         let mut effects = Effects::default();
-        let mut state = unpoisoned(self.state.lock());
+        let mut state = lock(&self.state);
         self.operate(&mut state, &mut effects, operation)
+    }
+
+    /// Runs an operation that neither reads nor changes who holds or waits for permits.
+    #[inline]
+    pub(crate) fn locked_lightly<R>(&self, operation: impl FnOnce(&mut Scheduler, Seat) -> R) -> R {
+        if cfg!(feature = "_testing") {
+            // Its observers must hear of every change.
+            return self.locked(|scheduler, seat, _| operation(scheduler, seat));
+        }
+        let state = &mut *lock(&self.state);
+        let mut parents_state;
+        let (scheduler, seat) = if let Some((parent, seat)) = &state.parent {
+            parents_state = lock(&parent.state);
+            (&mut parents_state.scheduler, *seat)
+        } else {
+            (&mut state.scheduler, OWNER)
+        };
+        operation(scheduler, seat)
     }
 
     #[inline]
@@ -77,12 +95,14 @@ impl Engine {
     ) -> R {
         let mut parents_state;
         let (gate, state, seat) = if let Some((parent, seat)) = &state.parent {
-            parents_state = unpoisoned(parent.state.lock());
+            parents_state = lock(&parent.state);
             (&parent.gate, &mut *parents_state, *seat)
         } else {
             (&self.gate, state, OWNER)
         };
-        state.scheduler.absorb(&gate.shut(&mut state.seen), effects);
+        if let Some(traffic) = gate.shut(&mut state.seen) {
+            state.scheduler.absorb(&traffic, effects);
+        }
         let result = operation(&mut state.scheduler, seat, effects);
         let mandate = state.scheduler.conclude(seat, effects);
         gate.instruct(&mut state.seen, &mandate);
@@ -124,7 +144,7 @@ impl Engine {
         limits_for: impl Fn(&str, Limits) -> Limits,
         effects: &mut Effects,
     ) {
-        let mut state = unpoisoned(self.state.lock());
+        let mut state = lock(&self.state);
         self.operate(&mut state, effects, |scheduler, _, effects| {
             scheduler.configure(limits_for, effects);
         });
@@ -137,11 +157,11 @@ impl Engine {
         limits_for: impl Fn(&str, Limits) -> Limits,
         effects: &mut Effects,
     ) -> Result<(), AlreadyUsed> {
-        let mut state = unpoisoned(self.state.lock());
+        let mut state = lock(&self.state);
         let member = self.operate(&mut state, effects, |scheduler, seat, _| {
             scheduler.unseat(seat).ok_or(AlreadyUsed)
         })?;
-        let mut parents_state = unpoisoned(parent.state.lock());
+        let mut parents_state = lock(&parent.state);
         let seat = parent.operate(&mut parents_state, effects, |scheduler, _, effects| {
             let seat = scheduler.seat(member);
             scheduler.configure(limits_for, effects);
@@ -153,7 +173,7 @@ impl Engine {
 
     #[cfg(feature = "sizing")]
     pub(crate) fn parent(&self) -> Option<Shared<Self>> {
-        let state = unpoisoned(self.state.lock());
+        let state = lock(&self.state);
         state.parent.as_ref().map(|(parent, _)| parent.clone())
     }
 }

@@ -54,14 +54,25 @@ impl From<State> for Entry {
 #[doc(hidden)]
 impl Entry {
     #[inline(always)]
-    pub(crate) fn new(engine: Shared<Engine>, key: Option<Key>, weight: usize, mode: Mode) -> Self {
+    pub(crate) fn new(
+        engine: Shared<Engine>,
+        key: Option<&Key>,
+        weight: usize,
+        mode: Mode,
+    ) -> Self {
         let weight = weight.max(1);
         if key.is_some() {
             return Self::ask_scheduler(engine, Call { key, weight, mode });
         }
         match (engine.gate.enter(weight), engine) {
             (Answer::Admitted, Shared::Static(engine)) => State::Passed(engine, weight).into(),
-            (Answer::Full, Shared::Static(Engine { name: Shared::Static(name), .. })) => State::Full(name).into(),
+            (
+                Answer::Full,
+                Shared::Static(Engine {
+                    name: Shared::Static(name),
+                    ..
+                }),
+            ) => State::Full(name).into(),
             (Answer::Admitted, engine) => State::Admitted(Permit::from_gate(engine, weight)).into(),
             (Answer::Full, engine) => State::Rejected(engine.rejected(Reason::Full)).into(),
             (Answer::AskScheduler, engine) => Self::ask_without_key(engine, weight, mode),
@@ -75,7 +86,7 @@ impl Entry {
     }
 
     #[inline(never)]
-    fn ask_scheduler(engine: Shared<Engine>, call: Call) -> Self {
+    fn ask_scheduler(engine: Shared<Engine>, call: Call<'_>) -> Self {
         let Call { weight, mode, .. } = call;
         match engine.locked(|scheduler, seat, effects| scheduler.admit(seat, call, effects)) {
             Ok(Admission::Running(grant)) => {

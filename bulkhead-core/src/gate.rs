@@ -48,7 +48,8 @@ pub(crate) enum Answer {
     AskScheduler,
 }
 
-/// What the gate may decide alone.
+/// What the gate may decide alone. By default, nothing.
+#[derive(Default)]
 pub(crate) struct Mandate {
     pub(crate) admits: bool,
     pub(crate) refuses: bool,
@@ -57,7 +58,6 @@ pub(crate) struct Mandate {
 }
 
 /// What the gate did since the scheduler last looked.
-#[derive(Default, PartialEq, Eq)]
 pub(crate) struct Traffic {
     pub(crate) admitted: u64,
     pub(crate) refused: u64,
@@ -123,9 +123,9 @@ impl Gate {
         self.word.0.fetch_sub(weight as u64, Release) & SHUT != 0
     }
 
-    /// Stops admissions. Call it on taking the lock.
+    /// Stops admissions, and reports any traffic. Call it on taking the lock.
     #[inline]
-    pub(crate) fn shut(&self, seen: &mut Seen) -> Traffic {
+    pub(crate) fn shut(&self, seen: &mut Seen) -> Option<Traffic> {
         // Acquire, both: the scheduler hands on permits that `leave` released.
         let word = if seen.word & SHUT == 0 {
             self.word.0.fetch_or(SHUT, Acquire) | SHUT
@@ -134,6 +134,9 @@ impl Gate {
         };
         // Relaxed: a statistic.
         let refusals = self.refusals.0.load(Relaxed);
+        if word == seen.word && refusals == seen.refusals {
+            return None;
+        }
         let (before, now) = (seen.word & LEVEL, word & LEVEL);
         #[expect(clippy::cast_possible_truncation, reason = "at most MOST_PERMITS")]
         let traffic = Traffic {
@@ -143,7 +146,7 @@ impl Gate {
             returned: before.saturating_sub(now) as usize,
         };
         *seen = Seen { word, refusals };
-        traffic
+        Some(traffic)
     }
 
     /// Sets what the gate may do from now on. Call it before giving up the lock.

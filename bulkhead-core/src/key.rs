@@ -1,6 +1,6 @@
 //! A call's key, printed and hashed before any lock is taken.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Write};
 use std::hash::{BuildHasher, Hasher, RandomState};
 
 use once_cell::sync::Lazy;
@@ -12,25 +12,20 @@ static HASHER: Lazy<RandomState> = Lazy::new(RandomState::new);
 /// Holds a UUID or an IPv6 address without allocating.
 pub(crate) type Text = SmallVec<[u8; 40]>;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Key {
     pub(crate) text: Text,
     pub(crate) hash: u64,
 }
 
 impl Key {
-    #[inline]
-    pub(crate) fn new(value: impl Display) -> Self {
-        let mut key = Self {
-            text: Text::new(),
-            hash: 0,
-        };
+    /// Fills an empty key where it stands: moving text that was just written stalls the processor.
+    pub(crate) fn fill(&mut self, value: fmt::Arguments<'_>) {
         // A `Display` that fails is keyed by what it wrote; `to_string` would panic.
-        let _ = write!(key, "{value}");
+        let _ = self.write_fmt(value);
         let mut hasher = HASHER.build_hasher();
-        hasher.write(&key.text);
-        key.hash = hasher.finish();
-        key
+        hasher.write(&self.text);
+        self.hash = hasher.finish();
     }
 }
 

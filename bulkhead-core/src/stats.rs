@@ -19,7 +19,7 @@ pub struct Stats {
     pub queued: usize,
     /// The highest that `in_use` has been.
     pub peak: usize,
-    /// Calls that received a permit. A waiter counts once it picks its permit up.
+    /// Calls that received a permit. One that had to wait counts once it picks its permit up.
     pub admitted: u64,
     /// Calls refused, for any reason. A cancelled waiter is neither admitted nor rejected.
     pub rejected: u64,

@@ -13,6 +13,7 @@ use crate::probes::Trace;
 use crate::rejected::{Reason, Rejected};
 use crate::scheduler::{Grant, Mode, Progress};
 use crate::shared::Shared;
+use crate::sync::contain;
 
 pub(crate) struct Waiter {
     engine: Shared<Engine>,
@@ -31,6 +32,7 @@ enum Stage {
 }
 
 impl Waiter {
+    #[inline]
     pub(crate) fn new(
         engine: Shared<Engine>,
         id: usize,
@@ -48,12 +50,14 @@ impl Waiter {
     }
 
     /// Must not be called again once it is ready.
+    #[inline]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Rejected>> {
         loop {
-            let clone = (self.stage == Stage::NeedsWaker).then(|| cx.waker().clone());
-            let progress = self.engine.locked(|scheduler, seat, effects| {
-                scheduler.poll(seat, self.id, cx.waker(), clone, effects)
+            let mut spare = (self.stage == Stage::NeedsWaker).then(|| cx.waker().clone());
+            let progress = self.engine.locked_lightly(|scheduler, seat| {
+                scheduler.poll(seat, self.id, cx.waker(), &mut spare)
             });
+            contain(|| drop(spare));
             match progress {
                 Progress::Done(outcome) => return Poll::Ready(self.finish(outcome)),
                 Progress::NeedsWaker => self.stage = Stage::NeedsWaker,
@@ -74,6 +78,7 @@ impl Waiter {
         self.finish(outcome)
     }
 
+    #[inline]
     fn finish(&mut self, outcome: Result<Grant, Reason>) -> Result<Permit, Rejected> {
         self.stage = Stage::Over;
         let grant = outcome.map_err(|reason| self.engine.rejected(reason))?;

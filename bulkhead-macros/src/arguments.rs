@@ -3,7 +3,7 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 use syn::visit::{self, Visit};
-use syn::{Attribute, BoundLifetimes, FnArg, Lifetime, PatIdent, ReceiverKind, Signature, Type};
+use syn::{Attribute, FnArg, Lifetime, PatIdent, ReceiverKind, Signature, Type};
 use syn::{ParenthesizedGenericArguments, TraitBound, TypeFnPtr, TypeReference};
 
 const PRIMITIVES: [&str; 16] = [
@@ -100,7 +100,7 @@ impl Visit<'_> for Scan {
     fn visit_parenthesized_generic_arguments(&mut self, _: &ParenthesizedGenericArguments) {}
 
     fn visit_trait_bound(&mut self, bound: &TraitBound) {
-        if !matches!(bound.lifetimes, Some(BoundLifetimes { .. })) {
+        if bound.lifetimes.is_none() {
             visit::visit_trait_bound(self, bound);
         }
     }

@@ -2,6 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
+use syn::spanned::Spanned;
 use syn::{Expr, LitStr, Pat, Type};
 
 use crate::arguments;
@@ -137,10 +138,11 @@ impl Expansion<'_> {
     fn typed(&self, block: &TokenStream) -> TokenStream {
         let (runtime, output, value) = (&self.runtime, &self.output, local("value"));
         quote! {
-            match #runtime::never::<#output>() {
-                ::core::option::Option::Some(#value) => return #value,
-                ::core::option::Option::None => #block
+            if let ::core::option::Option::Some(#value) = #runtime::never::<#output>() {
+                return #value;
             }
+            // As an arm, a one-line body is not reported for needless braces.
+            match () { () => #block }
         }
     }
 
@@ -174,8 +176,9 @@ impl Expansion<'_> {
         let pool = match &self.options.pool {
             Some(Pool::Named(name)) => self.declare(name),
             Some(Pool::Expression(pool)) => {
+                let claim = Ident::new("__bulkhead_claim", pool.span());
                 let pool = user(pool);
-                quote!({ use #runtime::BorrowsPool as _; (#pool).__bulkhead_claim() })
+                quote!({ use #runtime::{BorrowsPool as _, NamesPool as _}; (#pool).#claim() })
             }
             None => quote!(#runtime::mistaken::<#runtime::Claim>()),
         };

@@ -1,8 +1,9 @@
 //! The annotated function: its signature parsed, and its body left as tokens.
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
+use quote::quote;
 use syn::parse::{ParseStream, Parser};
+use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
 use syn::{AssocType, Attribute, Error, ReturnType, Signature, Token, Type, Visibility};
@@ -145,8 +146,7 @@ impl VisitMut for Nameable {
     fn visit_type_mut(&mut self, ty: &mut Type) {
         // A macro might expand to `impl Trait`.
         if matches!(ty, Type::ImplTrait(_) | Type::Never(_) | Type::Macro(_)) {
-            let span = syn::spanned::Spanned::span(&ty.to_token_stream());
-            *ty = parse_quote_spanned!(span=> _);
+            *ty = parse_quote_spanned!(ty.span()=> _);
         }
         visit_mut::visit_type_mut(self, ty);
     }

@@ -135,11 +135,11 @@ impl Options {
 
     fn recognise(&mut self, name: &Ident) -> syn::Result<(&'static str, &'static str)> {
         let written = name.to_string();
-        let likeness = |option: &str| strsim::jaro_winkler(&written, option);
+        let likeness = |option: &str| strsim::normalized_damerau_levenshtein(&written, option);
         let (option, example) = (EXAMPLES.into_iter())
             .max_by(|a, b| likeness(a.0).total_cmp(&likeness(b.0)))
             .unwrap_or_default();
-        let is_near = likeness(option) > 0.8;
+        let is_near = likeness(option) > 0.5;
         if is_near {
             self.attempted.push(option);
         }

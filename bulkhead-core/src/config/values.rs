@@ -76,8 +76,13 @@ fn parse(setting: Setting, text: &str) -> Result<Value, &'static str> {
 pub(super) fn suggest(written: &str, candidates: impl Iterator<Item = String>) -> String {
     let written = written.to_lowercase();
     candidates
-        .map(|candidate| (strsim::jaro(&written, &candidate.to_lowercase()), candidate))
-        .filter(|(likeness, _)| *likeness > 0.7)
+        .map(|candidate| {
+            (
+                strsim::normalized_damerau_levenshtein(&written, &candidate.to_lowercase()),
+                candidate,
+            )
+        })
+        .filter(|(likeness, _)| *likeness > 0.5)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, nearest)| format!(" did you mean {nearest:?}? If not,"))
         .unwrap_or_default()

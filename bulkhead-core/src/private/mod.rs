@@ -59,6 +59,26 @@ impl<T: Borrow<Pool>> BorrowsPool for T {
     }
 }
 
+/// Catches `pool = SOME_STR`, to explain it.
+pub trait NamesPool {
+    fn __bulkhead_claim(&self) -> Claim
+    where
+        Self: Unmet,
+    {
+        mistaken()
+    }
+}
+
+impl NamesPool for str {}
+
+#[diagnostic::on_unimplemented(
+    message = "a global pool's name must be a literal",
+    label = "this is a string, not a `Pool`",
+    note = "write `pool = \"name\"`; for a name made at run time, keep the `Pool` that \
+            `Pool::builder(name).register()` returns, and use that here"
+)]
+pub trait Unmet {}
+
 #[inline(always)]
 #[expect(
     clippy::inline_always,

@@ -25,8 +25,9 @@ pub(crate) enum Mode {
     Blocking,
 }
 
-pub(crate) struct Call {
-    pub(crate) key: Option<Key>,
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub(crate) key: Option<&'a Key>,
     /// At least 1.
     pub(crate) weight: usize,
     pub(crate) mode: Mode,
@@ -45,11 +46,13 @@ impl Scheduler {
     pub(crate) fn admit(
         &mut self,
         seat: Seat,
-        call: Call,
+        call: Call<'_>,
         effects: &mut Effects,
     ) -> Result<Admission, Reason> {
         // A waiter that is past its deadline, but not yet polled, must not hold this call up.
-        self.serve_waiters(effects);
+        if self.members[seat].limits.max_wait.is_some() {
+            self.serve_waiters(effects);
+        }
         let key = self.members[seat].queue.keys.intern(call.key);
         let admission = self.place(seat, key, call.weight, call.mode);
         match admission {

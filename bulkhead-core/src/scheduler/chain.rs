@@ -52,6 +52,7 @@ impl<T> Default for Nodes<T> {
 }
 
 impl<T> Nodes<T> {
+    #[inline]
     pub(super) fn push(&mut self, chain: &mut Chain, value: T) -> usize {
         let id = self.0.insert(Node {
             value,
@@ -68,6 +69,7 @@ impl<T> Nodes<T> {
     }
 
     /// Takes a node off its list. It keeps its id until `remove`.
+    #[inline]
     pub(super) fn unlink(&mut self, chain: &mut Chain, id: usize) {
         let Node { previous, next, .. } = self.0[id];
         match self.0.get_mut(previous) {
@@ -82,6 +84,7 @@ impl<T> Nodes<T> {
     }
 
     /// Frees an unlinked node.
+    #[inline]
     pub(super) fn remove(&mut self, id: usize) -> T {
         let node = self.0.remove(id);
         if self.0.is_empty() && self.0.capacity() > KEPT_WHEN_IDLE {

@@ -1,6 +1,6 @@
 //! The keys that have holders or waiters.
 
-use hashbrown::HashTable;
+use hashbrown::hash_table::{HashTable, OccupiedEntry};
 
 use super::chain::{Chain, KEPT_WHEN_IDLE};
 use crate::key::{Key, Text};
@@ -42,24 +42,28 @@ struct Entry {
 pub(super) struct Keys {
     keyless: KeyState,
     table: HashTable<Entry>,
+    /// Where the last key was found. An operation asks for the same one several times.
+    recent: usize,
 }
 
 impl Keys {
     /// Finds or adds a key. The caller must make it busy or call `forget_if_idle`.
     #[inline]
-    pub(super) fn intern(&mut self, key: Option<Key>) -> KeyId {
+    pub(super) fn intern(&mut self, key: Option<&Key>) -> KeyId {
         let Some(key) = key else { return KeyId::NONE };
         #[expect(clippy::cast_possible_truncation, reason = "any 32 bits will do")]
         let hash = key.hash as u32;
         let mut id = KeyId { hash, twin: 1 };
         let mut has_twins = false;
-        for entry in self.table.iter_hash(id.table_hash()) {
-            if entry.id.hash == hash {
-                if entry.text == key.text {
-                    return entry.id;
-                }
-                has_twins = true;
+        for bucket in self.table.iter_hash_buckets(id.table_hash()) {
+            let Some(entry) = self.table.get_bucket(bucket).filter(|e| e.id.hash == hash) else {
+                continue;
+            };
+            if entry.text == key.text {
+                self.recent = bucket;
+                return entry.id;
             }
+            has_twins = true;
         }
         while has_twins && self.table.find(id.table_hash(), |e| e.id == id).is_some() {
             id.twin += 1;
@@ -67,10 +71,28 @@ impl Keys {
         let entry = Entry {
             id,
             state: KeyState::default(),
-            text: key.text,
+            text: Text::new(),
         };
-        (self.table).insert_unique(id.table_hash(), entry, |entry| entry.id.table_hash());
+        let mut added = (self.table).insert_unique(id.table_hash(), entry, |e| e.id.table_hash());
+        added.get_mut().text.extend_from_slice(&key.text);
+        self.recent = added.bucket_index();
         id
+    }
+
+    #[inline]
+    fn entry(&mut self, id: KeyId) -> OccupiedEntry<'_, Entry> {
+        if self
+            .table
+            .get_bucket(self.recent)
+            .is_none_or(|e| e.id != id)
+        {
+            let found = self
+                .table
+                .find_bucket_index(id.table_hash(), |e| e.id == id);
+            self.recent = found.unwrap_or(usize::MAX);
+        }
+        let entry = self.table.get_bucket_entry(self.recent).ok();
+        entry.expect("a key outlives its holders and waiters")
     }
 
     #[inline]
@@ -78,8 +100,7 @@ impl Keys {
         if id == KeyId::NONE {
             return &mut self.keyless;
         }
-        let entry = self.table.find_mut(id.table_hash(), |e| e.id == id);
-        &mut entry.expect("a key outlives its holders and waiters").state
+        &mut self.entry(id).into_mut().state
     }
 
     #[inline]
@@ -87,8 +108,8 @@ impl Keys {
         if id == KeyId::NONE {
             return;
         }
-        let idle = |e: &Entry| e.id == id && e.state.held == 0 && e.state.waiters.len() == 0;
-        if let Ok(entry) = self.table.find_entry(id.table_hash(), idle) {
+        let entry = self.entry(id);
+        if entry.get().state.held == 0 && entry.get().state.waiters.len() == 0 {
             entry.remove();
             // Shrinking only when mostly empty keeps its cost constant per removal.
             let wanted = (self.table.len() * 2).max(KEPT_WHEN_IDLE / 4);
@@ -105,7 +126,7 @@ mod tests {
 
     fn hold(keys: &mut Keys, text: &str) -> KeyId {
         let text = Text::from_slice(text.as_bytes());
-        let id = keys.intern(Some(Key { text, hash: 0 }));
+        let id = keys.intern(Some(&Key { text, hash: 0 }));
         keys.state(id).held += 1;
         id
     }

@@ -86,11 +86,7 @@ impl Scheduler {
     }
 
     /// Catches up with the owner's gate. Its calls have no key.
-    #[inline]
     pub(crate) fn absorb(&mut self, traffic: &Traffic, effects: &mut Effects) {
-        if *traffic == Traffic::default() {
-            return;
-        }
         let owner = &mut self.members[OWNER];
         owner.tally.admitted += traffic.admitted;
         owner.tally.count_rejections(Reason::Full, traffic.refused);
@@ -123,18 +119,21 @@ impl Scheduler {
     fn mandate(&self) -> Mandate {
         let owner = &self.members[OWNER];
         let (limits, tally) = (&owner.limits, &owner.tally);
-        let plain = limits.max_per_key == UNLIMITED
-            && self.waiting.is_empty()
+        let plain = self.waiting.is_empty()
+            && limits.max_per_key == UNLIMITED
             && self.takes_calls(OWNER)
             && !owner.closed;
         #[cfg(feature = "_testing")]
         let plain = plain && !owner.faults.is_active();
+        if !plain {
+            return Mandate::default();
+        }
 
         // The gate stops at the peak so far. A new peak is thus set under the lock, and costs other
         // calls nothing.
         let ceiling = limits.capacity().min(tally.peak);
-        let admits = plain && owner.probes == 0 && self.drains.is_empty();
-        let refuses = plain && limits.queue == 0 && limits.enforce && ceiling == limits.capacity();
+        let admits = owner.probes == 0 && self.drains.is_empty();
+        let refuses = limits.queue == 0 && limits.enforce && ceiling == limits.capacity();
         // The first rejection must be seen, to log it; after that the admissions, to log recovery.
         #[cfg(feature = "tracing")]
         let (admits, refuses) = {
@@ -169,9 +168,13 @@ impl Scheduler {
         let member = &mut self.members[seat];
         self.borrowed += member.borrowed_with(weight).min(weight);
         member.tally.in_use += weight;
-        member.tally.peak = member.tally.peak.max(member.tally.in_use);
         self.in_use += weight;
-        self.peak = self.peak.max(self.in_use);
+        if member.tally.in_use > member.tally.peak {
+            member.tally.peak = member.tally.in_use;
+        }
+        if self.in_use > self.peak {
+            self.peak = self.in_use;
+        }
     }
 
     fn is_parent(&self, seat: Seat) -> bool {

@@ -50,11 +50,13 @@ impl Queue {
     }
 
     /// The waiter whose turn it is.
+    #[inline]
     pub(super) fn next(&mut self) -> Option<usize> {
         let key = self.turns[self.turn_order.first()?];
         self.keys.state(key).waiters.first()
     }
 
+    #[inline]
     pub(super) fn push(&mut self, waiter: Waiter, max_per_key: usize) -> usize {
         let key = waiter.key;
         let id = self.waiters.push(&mut self.keys.state(key).waiters, waiter);
@@ -64,6 +66,7 @@ impl Queue {
     }
 
     /// Ends a wait. A key that is granted goes to the back; otherwise it keeps its turn.
+    #[inline]
     pub(super) fn decide(&mut self, id: usize, outcome: Outcome, max_per_key: usize) {
         let waiter = &mut self.waiters[id];
         waiter.outcome = Some(outcome);
@@ -73,7 +76,8 @@ impl Queue {
         self.len -= 1;
         if let Outcome::Granted = outcome {
             state.held += weight;
-            let turn = state.turn.take();
+            // Alone, it is at the back already.
+            let turn = state.turn.take_if(|_| self.turn_order.len() > 1);
             self.end_turn(turn);
         }
         self.review(key, max_per_key);
@@ -83,14 +87,15 @@ impl Queue {
     pub(super) fn release(&mut self, key: KeyId, weight: usize, max_per_key: usize) {
         let state = self.keys.state(key);
         state.held -= weight;
-        if state.waiters.len() > 0 {
-            self.review(key, max_per_key);
-        } else {
+        if state.waiters.len() == 0 {
             self.keys.forget_if_idle(key);
+        } else if state.turn.is_none() {
+            self.review(key, max_per_key);
         }
     }
 
     /// Gives a key a turn, takes it away or forgets the key, as its state now demands.
+    #[inline]
     pub(super) fn review(&mut self, key: KeyId, max_per_key: usize) {
         let state = self.keys.state(key);
         let first = state.waiters.first();
@@ -103,6 +108,7 @@ impl Queue {
         }
     }
 
+    #[inline]
     fn end_turn(&mut self, turn: Option<usize>) {
         if let Some(turn) = turn {
             self.turns.unlink(&mut self.turn_order, turn);

@@ -21,6 +21,12 @@ impl Scheduler {
     /// Hands free permits to waiters. Every change that could let one run ends here.
     #[inline]
     pub(super) fn serve_waiters(&mut self, effects: &mut Effects) {
+        if !self.waiting.is_empty() {
+            self.take_turns(effects);
+        }
+    }
+
+    fn take_turns(&mut self, effects: &mut Effects) {
         // Granting frees nothing, so a member that is passed over need not be asked again.
         let mut position = 0;
         while position < self.waiting.len() {
@@ -31,6 +37,7 @@ impl Scheduler {
     }
 
     /// Takes one step for the member at `position`. Returns false if it has to go on waiting.
+    #[inline]
     fn advance(&mut self, position: usize, effects: &mut Effects) -> bool {
         let seat = self.waiting[position];
         let member = &mut self.members[seat];
@@ -61,6 +68,7 @@ impl Scheduler {
 
     /// Whether a sibling could have had these permits. If a member lost its turn by using its own
     /// reserve, a busy one would never get to borrow.
+    #[inline]
     fn costs_a_turn(&self, seat: Seat, weight: usize) -> bool {
         let promised = self.reserved.saturating_add(self.borrowed);
         seat != OWNER
@@ -68,6 +76,7 @@ impl Scheduler {
                 || promised > self.members[OWNER].room())
     }
 
+    #[inline]
     pub(super) fn decide(
         &mut self,
         seat: Seat,
@@ -87,21 +96,21 @@ impl Scheduler {
         }
     }
 
-    /// Collects the outcome, or else makes sure that `waker` will hear of it.
+    /// Collects the outcome, or else makes sure that `waker` will hear of it. Whatever is left in
+    /// `spare` is the caller's to drop.
+    #[inline]
     pub(crate) fn poll(
         &mut self,
         seat: Seat,
         id: usize,
         waker: &Waker,
-        clone: Option<Waker>,
-        effects: &mut Effects,
+        spare: &mut Option<Waker>,
     ) -> Progress {
         let waiter = &mut self.members[seat].queue.waiters[id];
         if let Some(outcome) = waiter.outcome {
-            effects.discard(clone);
             Progress::Done(self.collect(seat, id, outcome))
-        } else if clone.is_some() {
-            effects.discard(mem::replace(&mut waiter.waker, clone));
+        } else if spare.is_some() {
+            mem::swap(&mut waiter.waker, spare);
             Progress::Waiting
         } else if waiter.waker.as_ref().is_some_and(|w| w.will_wake(waker)) {
             Progress::Waiting
@@ -144,6 +153,7 @@ impl Scheduler {
         }
     }
 
+    #[inline]
     fn collect(&mut self, seat: Seat, id: usize, outcome: Outcome) -> Result<Grant, Reason> {
         if let Outcome::Granted = outcome {
             self.members[seat].tally.admitted += 1;
@@ -151,6 +161,7 @@ impl Scheduler {
         self.remove(seat, id, outcome)
     }
 
+    #[inline]
     fn remove(&mut self, seat: Seat, id: usize, outcome: Outcome) -> Result<Grant, Reason> {
         let waiter = self.members[seat].queue.waiters.remove(id);
         match outcome {

@@ -1,0 +1,103 @@
+//! What calls allocate, and what is left afterwards. This binary has a counting allocator.
+
+use std::convert::Infallible;
+use std::pin::pin;
+
+use allocation_counter::measure;
+use bulkhead_core::tower::BulkheadLayer;
+use bulkhead_core::{Pool, Rejected, UNLIMITED, bulkhead};
+use futures::FutureExt;
+use tower::{Layer, ServiceExt, service_fn};
+
+#[bulkhead(pool = "fail-fast", max = 1)]
+async fn fail_fast() -> Result<(), Rejected> {
+    Ok(())
+}
+
+#[bulkhead(pool = "queued", max = 1, queue = UNLIMITED, max_wait = "1s")]
+async fn queued() -> Result<(), Rejected> {
+    Ok(())
+}
+
+#[bulkhead(pool = "keyed", max = 9, max_per_key = 1, key = tenant)]
+async fn keyed(tenant: &str) -> Result<(), Rejected> {
+    Ok(())
+}
+
+/// Enough calls to pass through the lock too. The first may set things up.
+#[track_caller]
+fn assert_allocates_nothing<T, E>(admitted: bool, call: impl AsyncFn() -> Result<T, E>) {
+    let call = || assert_eq!(pin!(call()).now_or_never().unwrap().is_ok(), admitted);
+    call();
+    assert_eq!(measure(|| (0..10_000).for_each(|_| call())).count_total, 0);
+}
+
+#[test]
+fn admitted_and_rejected_calls_allocate_nothing() {
+    let global = bulkhead_core::pool("fail-fast").unwrap();
+    let private = Pool::builder("private").max(1).build().unwrap();
+    let inner = service_fn(async |()| Ok::<_, Infallible>(()));
+    let service = BulkheadLayer::new(global.clone()).layer(inner);
+    for admitted in [true, false] {
+        let _permits = (!admitted).then(|| [global.try_acquire(), private.try_acquire()]);
+        assert_allocates_nothing(admitted, fail_fast);
+        assert_allocates_nothing(admitted, || private.run(async {}));
+        assert_allocates_nothing(admitted, || service.clone().oneshot(()));
+    }
+}
+
+#[test]
+fn a_queued_pool_with_room_and_a_short_key_allocate_nothing_and_need_no_runtime() {
+    assert_allocates_nothing(true, queued);
+    assert_allocates_nothing(true, || keyed("0e5a3f6c-9d1b-4c7e-8a2f-5b6d7c8e9f01"));
+}
+
+const IDLE_BYTES: i64 = 16 << 10;
+
+#[test]
+fn a_drained_queue_gives_its_memory_back() {
+    let pool = Pool::builder("long")
+        .max(1)
+        .queue(UNLIMITED)
+        .build()
+        .unwrap();
+    let _permit = pool.try_acquire().unwrap();
+    let memory = measure(|| {
+        let _tickets: Vec<_> = (0..100_000)
+            .map(|n| pool.claim().key(n / 2).enqueue().unwrap())
+            .collect();
+    });
+    assert!(
+        memory.bytes_max > 1 << 20 && memory.bytes_current < IDLE_BYTES,
+        "{memory:?}"
+    );
+}
+
+#[test]
+fn a_million_keys_leave_nothing_behind_even_while_one_stays_busy() {
+    let pool = Pool::builder("many")
+        .max(UNLIMITED)
+        .max_per_key(1)
+        .build()
+        .unwrap();
+    let mut last = None;
+    let memory = measure(|| {
+        let hold = |key| pool.claim().key(key).try_acquire().unwrap();
+        last = (0..1_000_000).map(hold).collect::<Vec<_>>().pop();
+        (0..1000).for_each(|key| assert!(pool.claim().key(key).weight(2).try_acquire().is_err()));
+    });
+    assert!(pool.claim().key(999_999).try_acquire().is_err());
+    assert!(memory.bytes_current < IDLE_BYTES, "{memory:?}");
+}
+
+#[test]
+fn abandoned_drains_and_dropped_private_pools_leave_nothing_behind() {
+    let memory = measure(|| {
+        let pool = Pool::builder("brief").max(1).build().unwrap();
+        let _permit = pool.try_acquire().unwrap();
+        let drains =
+            measure(|| (0..10_000).for_each(|_| assert!(pool.drained().now_or_never().is_none())));
+        assert!(drains.bytes_current < IDLE_BYTES);
+    });
+    assert_eq!(memory.bytes_current, 0);
+}

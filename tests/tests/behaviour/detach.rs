@@ -1,0 +1,131 @@
+use std::future::pending;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use bulkhead_core::{Held, Pool, Reason, Rejected, bulkhead};
+use bulkhead_testing::Faults;
+use futures::executor::block_on;
+use tokio::runtime::Builder;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::support::*;
+
+struct Reports(Pool);
+
+impl Reports {
+    #[bulkhead(pool = self.0, detach)]
+    async fn export(self: Arc<Self>, done: oneshot::Sender<()>) -> Result<(), Rejected> {
+        sleep(ms(100)).await;
+        done.send(()).unwrap();
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn admitted_work_keeps_its_permit_and_finishes_after_its_caller_has_gone() {
+    let reports = Arc::new(Reports(sized(1).queue(1).build().unwrap()));
+    let [(admitted, finished), (waiting, never_ran)] = [oneshot::channel(), oneshot::channel()];
+    for done in [admitted, waiting] {
+        assert!(
+            timeout(ms(10), Arc::clone(&reports).export(done))
+                .await
+                .is_err()
+        );
+        assert_eq!(load(&reports.0), (1, 0));
+    }
+    assert!(finished.await.is_ok() && never_ran.await.is_err());
+    reports.0.drained().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_injected_delay_is_part_of_the_work() {
+    let (reports, start) = (Arc::new(Reports(sized(1).build().unwrap())), Instant::now());
+    Faults::on(&reports.0).slow(ms(1000));
+    let (done, finished) = oneshot::channel();
+    assert!(
+        timeout(ms(10), Arc::clone(&reports).export(done))
+            .await
+            .is_err()
+    );
+    assert_eq!(load(&reports.0), (1, 0));
+    finished.await.unwrap();
+    assert_eq!(start.elapsed(), ms(1100));
+}
+
+#[tokio::test]
+async fn a_bound_permit_can_leave_with_the_result_and_otherwise_outlasts_the_arguments() {
+    #[bulkhead(pool = pool, detach, permit = slot)]
+    async fn detached<T: Send + 'static>(
+        pool: Pool,
+        keep: bool,
+        witness: T,
+    ) -> Result<Option<Held<u8>>, Rejected> {
+        let held = if keep { Some(slot.hold(1)) } else { None };
+        let _ = &witness;
+        Ok(held)
+    }
+
+    let pool = sized(1).build().unwrap();
+    let held = detached(pool.clone(), true, ()).await.unwrap();
+    assert_eq!(load(&pool), (1, 0));
+    drop(held);
+
+    let (seen, in_use) = std::sync::mpsc::channel();
+    let watched = pool.clone();
+    let witness = OnDrop(move || seen.send(watched.stats().in_use).unwrap());
+    detached(pool.clone(), false, witness).await.unwrap();
+    assert_eq!((in_use.recv(), load(&pool)), (Ok(1), (0, 0)));
+}
+
+#[bulkhead(pool = pool, detach, fallback = |rejected| format!("{id} {label} {:?}", rejected.reason()))]
+async fn with_spare_arguments(pool: Pool, id: u32, label: String) -> String {
+    pending::<()>().await;
+    id.to_string()
+}
+
+#[bulkhead(pool = pool, detach, fallback = name)]
+async fn with_moved_argument(pool: Pool, name: String) -> String {
+    pending::<()>().await;
+    name
+}
+
+fn lose_to_a_shutdown<T>(call: impl Future<Output = T>) -> T {
+    let runtime = Builder::new_current_thread().build().unwrap();
+    let mut call = Box::pin(call);
+    runtime.block_on(async { assert!(poll(&mut call).is_pending()) });
+    drop(runtime);
+    block_on(call)
+}
+
+#[test]
+fn a_shutdown_gives_closed_or_the_fallback_and_frees_the_permit() {
+    let reports = Arc::new(Reports(sized(1).build().unwrap()));
+    let pool = reports.0.clone();
+    let call = with_spare_arguments(pool.clone(), 1, "a".into());
+    assert_eq!(lose_to_a_shutdown(call), "1 a Closed");
+
+    Faults::on(&pool).stall();
+    assert_eq!(
+        reason(lose_to_a_shutdown(reports.export(oneshot::channel().0))),
+        Reason::Closed
+    );
+
+    let call = with_moved_argument(pool.clone(), "a".into());
+    let payload = catch_unwind(AssertUnwindSafe(|| lose_to_a_shutdown(call))).unwrap_err();
+    assert_says(
+        payload.downcast_ref::<String>().unwrap(),
+        &["lost with the work"],
+    );
+    assert_eq!(load(&pool), (0, 0));
+}
+
+#[test]
+fn without_a_runtime_the_fallback_still_has_its_arguments() {
+    let pool = sized(1).build().unwrap();
+    assert_eq!(
+        ready(with_moved_argument(pool.clone(), "kept".into())),
+        "kept"
+    );
+    assert_eq!(load(&pool), (0, 0));
+}

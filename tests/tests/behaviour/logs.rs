@@ -1,0 +1,78 @@
+use bulkhead_core::{Pool, Rejected, bulkhead};
+use tokio::time::advance;
+use tracing::{Instrument, info_span};
+
+use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_spell_of_rejections_is_logged_once_at_its_start_and_once_at_its_end() {
+    let (log, _guard) = Log::capture();
+    let pool = Pool::builder("a\nb").max(1).build().unwrap();
+    let started = r#"WARN bulkhead: pool started rejecting pool="a\nb" reason=Full"#;
+    let recovered = r#"INFO bulkhead: pool recovered pool="a\nb" rejected=200"#;
+    for spell in 0..2 {
+        for _ in 0..100 {
+            let permit = pool.try_acquire().unwrap();
+            assert!(pool.try_acquire().is_err() && pool.try_acquire().is_err());
+            assert_eq!(log.lines()[2 * spell..], [started]);
+            drop(permit);
+            advance(ms(4999)).await;
+        }
+        advance(ms(1)).await;
+        assert_eq!((load(&pool), log.lines().len()), ((0, 0), 2 * spell + 1));
+        drop(pool.try_acquire());
+        assert_eq!(log.lines()[2 * spell..], [started, recovered]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_log_gives_the_first_reason() {
+    let (log, _guard) = Log::capture();
+    let (pool, _permit) = full(sized(1).queue(1).max_wait(ms(1)));
+    assert!(pool.acquire().await.is_err());
+    assert_says(&log.lines()[0], &["reason=TimedOut"]);
+}
+
+#[tokio::test]
+async fn the_callers_span_follows_spawn_detach_and_blocking() {
+    fn span() -> Option<&'static str> {
+        tracing::Span::current()
+            .metadata()
+            .map(tracing::Metadata::name)
+    }
+
+    #[bulkhead(pool = pool, detach)]
+    async fn detached(pool: Pool) -> Result<Option<&'static str>, Rejected> {
+        Ok(span())
+    }
+
+    #[bulkhead(pool = pool, blocking)]
+    async fn blocking(
+        pool: Pool,
+        logger: tracing::Dispatch,
+    ) -> Result<Option<&'static str>, Rejected> {
+        // The test's subscriber is not the global one.
+        Ok(tracing::dispatcher::with_default(&logger, span))
+    }
+
+    let (_log, _guard) = Log::capture();
+    let (pool, logger) = (
+        sized(1).build().unwrap(),
+        tracing::dispatcher::get_default(Clone::clone),
+    );
+    let calls = async {
+        let job = pool.spawn(async { span() }).unwrap();
+        [
+            job.await,
+            detached(pool.clone()).await,
+            blocking(pool, logger).await,
+        ]
+    };
+    assert_eq!(
+        calls
+            .instrument(info_span!("request"))
+            .await
+            .map(Result::unwrap),
+        [Some("request"); 3]
+    );
+}

@@ -1,0 +1,28 @@
+//! The library's behaviour, through its public API.
+
+mod admission;
+mod axum;
+mod blocking;
+mod config;
+mod detach;
+mod faults;
+mod jobs;
+mod keys;
+mod logs;
+mod metrics;
+mod model;
+mod parents;
+mod queue;
+mod sandbox;
+#[path = "../../attribute/tests/shapes.rs"]
+mod shapes_in_2024;
+mod sizing;
+mod support;
+mod tower;
+mod unenforced;
+mod wakers;
+
+#[test]
+fn a_short_soak_passes_no_cap_and_ends_idle() {
+    assert_eq!(bulkhead_tests::soak(200_000).len(), 5);
+}

@@ -1,0 +1,109 @@
+use std::fmt::Debug;
+use std::io::{self, Write};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use bulkhead_core::{Permit, Pool, PoolBuilder, Reason, Rejected};
+
+pub const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub fn sized(max: usize) -> PoolBuilder {
+    Pool::builder("test").max(max)
+}
+
+/// A private pool and all of its permits.
+pub fn full(builder: PoolBuilder) -> (Pool, Permit) {
+    let pool = builder.build().unwrap();
+    let permit = pool.claim().weight(pool.stats().max).try_acquire().unwrap();
+    (pool, permit)
+}
+
+/// Takes permits one by one until the pool refuses, and says why it did.
+pub fn exhaust(pool: &Pool) -> (Vec<Permit>, Reason) {
+    let mut permits = Vec::new();
+    loop {
+        match pool.try_acquire() {
+            Ok(permit) => permits.push(permit),
+            Err(rejected) => return (permits, rejected.reason()),
+        }
+        assert!(permits.len() < 1000, "the pool has no limit");
+    }
+}
+
+#[track_caller]
+pub fn reason<T: Debug>(result: Result<T, Rejected>) -> Reason {
+    result.unwrap_err().reason()
+}
+
+pub fn poll<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
+    Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
+}
+
+#[track_caller]
+pub fn ready<F: Future>(future: F) -> F::Output {
+    match poll(&mut Box::pin(future)) {
+        Poll::Ready(output) => output,
+        Poll::Pending => panic!("it is still waiting"),
+    }
+}
+
+/// In use, and queued.
+pub fn load(pool: &Pool) -> (usize, usize) {
+    let stats = pool.stats();
+    (stats.in_use, stats.queued)
+}
+
+#[track_caller]
+pub fn assert_says(text: &impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is missing from:\n{text}");
+    }
+}
+
+/// Calls a function when it is dropped.
+pub struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+/// What `tracing` logged on this thread.
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl Log {
+    pub fn capture() -> (Self, tracing::subscriber::DefaultGuard) {
+        // With a single subscriber, `tracing` caches each event's interest from whichever thread
+        // reaches it first, which may be another test's.
+        let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry());
+        let log = Self::default();
+        let writer = log.clone();
+        let subscriber = tracing_subscriber::fmt()
+            .without_time()
+            .with_ansi(false)
+            .with_writer(move || writer.clone());
+        (log, tracing::subscriber::set_default(subscriber.finish()))
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let text = String::from_utf8(self.0.lock().unwrap().clone()).unwrap();
+        text.lines().map(|line| line.trim().to_owned()).collect()
+    }
+}
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

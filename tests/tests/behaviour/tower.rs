@@ -1,0 +1,110 @@
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use bulkhead_core::tower::{BulkheadLayer, Error};
+use bulkhead_core::{Reason, Rejected};
+use bulkhead_testing::Faults;
+use tokio::time::{Instant, sleep};
+use tower::limit::ConcurrencyLimit;
+use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
+
+use crate::support::*;
+
+fn rejection<T, E>(result: Result<T, Error<E>>) -> Option<Reason> {
+    match result.err()? {
+        Error::Rejected(rejected) => Some(rejected.reason()),
+        _ => None,
+    }
+}
+
+#[test]
+fn services_share_the_pool_and_are_admitted_in_the_call() {
+    let pool = sized(1).build().unwrap();
+    let layer = BulkheadLayer::new(pool.clone());
+    let [mut a, mut b] =
+        [(); 2].map(|()| layer.layer(service_fn(|()| pending::<Result<(), ()>>())));
+    assert!(ready(a.ready()).is_ok());
+    assert_eq!(load(&pool), (0, 0));
+
+    let response = a.call(());
+    assert_eq!(
+        rejection(ready(ready(b.ready()).unwrap().call(()))),
+        Some(Reason::Full)
+    );
+    drop(response);
+    assert_eq!(load(&pool), (0, 0));
+}
+
+#[test]
+fn the_permit_is_released_when_the_response_or_the_error_is_ready() {
+    let pool = sized(1).build().unwrap();
+    let mut service = BulkheadLayer::new(pool.clone()).layer(service_fn(std::future::ready));
+    for outcome in [Ok(1), Err("broken")] {
+        let mut response = ready(service.ready()).unwrap().call(outcome);
+        assert_eq!(ready(&mut response), outcome.map_err(Error::Inner));
+        assert_eq!(load(&pool), (0, 0));
+    }
+}
+
+#[test]
+fn a_queued_request_reaches_the_service_only_once_it_is_admitted() {
+    let (pool, permit) = full(sized(1).queue(2));
+    let calls = Arc::new(AtomicUsize::new(0));
+    let eager = service_fn(|()| std::future::ready(Ok::<_, ()>(calls.fetch_add(1, SeqCst))));
+    let service = BulkheadLayer::new(pool).layer(eager);
+    let [mut cancelled, mut kept] = [(); 2].map(|()| service.clone().oneshot(()));
+    assert!(poll(&mut cancelled).is_pending() && poll(&mut kept).is_pending());
+    drop((cancelled, permit));
+    assert_eq!((calls.load(SeqCst), ready(kept)), (0, Ok(0)));
+}
+
+#[test]
+fn a_queued_request_holds_none_of_a_shared_inner_limit_and_waits_for_it_later() {
+    let (pool, permit) = full(sized(1).queue(1));
+    let mut shared = ConcurrencyLimit::new(service_fn(async |()| Ok::<_, ()>(())), 1);
+    let mut service = BulkheadLayer::new(pool).layer(shared.clone());
+    let mut queued = Box::pin(ready(service.ready()).unwrap().call(()));
+
+    let neighbours_call = ready(shared.ready()).unwrap().call(());
+    drop(permit);
+    assert!(poll(&mut queued).is_pending() && poll(&mut service.ready()).is_pending());
+    drop((neighbours_call, service));
+    assert_eq!(ready(queued), Ok(()));
+}
+
+#[test]
+fn the_key_and_the_weight_come_from_the_request() {
+    let layer = BulkheadLayer::new(sized(9).max_per_key(3).build().unwrap())
+        .claim_with(|request: &(String, usize), claim| claim.key(&request.0).weight(request.1));
+    let mut service = layer.layer(service_fn(async |_| Ok::<_, ()>(())));
+    let responses = [("a", 2), ("a", 2), ("b", 2), ("b", 4)]
+        .map(|(key, weight)| ready(service.ready()).unwrap().call((key.into(), weight)));
+    let expected = [None, Some(Reason::KeyFull), None, Some(Reason::Oversized)];
+    assert_eq!(
+        responses.map(|response| rejection(ready(response))),
+        expected
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn outer_middleware_can_downcast_a_rejection_and_faults_apply() {
+    let (pool, start) = (sized(1).build().unwrap(), Instant::now());
+    let faults = Faults::on(&pool);
+    let service = ServiceBuilder::new()
+        .timeout(ms(100))
+        .layer(BulkheadLayer::new(pool))
+        .service_fn(async |()| {
+            sleep(ms(1)).await;
+            Ok::<_, Infallible>(())
+        });
+    faults.slow(ms(10));
+    let (first, second) = tokio::join!(service.clone().oneshot(()), service.oneshot(()));
+    assert_eq!((first.is_ok(), start.elapsed()), (true, ms(11)));
+    let error: BoxError = second.unwrap_err();
+    assert_eq!(
+        error.downcast_ref().map(Rejected::reason),
+        Some(Reason::Full)
+    );
+}
