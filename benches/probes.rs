@@ -15,10 +15,10 @@ fn main() {
     let scrape = recorder.handle();
     ::metrics::set_global_recorder(recorder).unwrap();
 
-    let [unpublished, published, measured, recorded] =
-        ["unpublished", "published", "measured", "recorded"]
+    let [unpublished, published, histograms, recorded] =
+        ["unpublished", "published", "histograms", "recorded"]
             .map(|name| Pool::builder(name).max(8).register().unwrap());
-    metrics::time_calls(&measured);
+    metrics::time_calls(&histograms);
     let _recording = Recording::start([recorded.clone()]);
 
     let run = |pool: &Pool, calls| {
@@ -33,7 +33,7 @@ fn main() {
         &[
             ("not published", &|calls| run(&unpublished, calls)),
             ("counters and gauges", &|calls| run(&published, calls)),
-            ("histograms too", &|calls| run(&measured, calls)),
+            ("histograms too", &|calls| run(&histograms, calls)),
             ("recording for sizing", &|calls| run(&recorded, calls)),
         ],
     );

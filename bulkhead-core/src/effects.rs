@@ -7,64 +7,69 @@ use crate::sync::contain;
 /// Runs when dropped, so declare it before the lock's guard. Any of it may call the same pool.
 #[derive(Default)]
 pub(crate) struct Effects {
-    /// Most operations wake at most one waiter, and so allocate nothing.
-    first: Option<Waker>,
-    /// Dropping a waker can drop a whole task.
-    unwanted: Option<Waker>,
-    others: Vec<Action>,
+    /// Most operations have one effect at most, and so allocate nothing.
+    first: Option<Effect>,
+    others: Vec<Effect>,
 }
 
-enum Action {
+enum Effect {
     Wake(Waker),
+    /// Dropping a waker can drop a whole task.
+    Discard(Waker),
+    #[cfg(feature = "tracing")]
+    Log(crate::log::Event),
     Call(Box<dyn FnOnce()>),
 }
 
-impl Action {
+impl Effect {
     fn run(self) {
-        match self {
+        contain(|| match self {
             Self::Wake(waker) => waker.wake(),
+            Self::Discard(waker) => drop(waker),
+            #[cfg(feature = "tracing")]
+            Self::Log(event) => event.emit(),
             Self::Call(action) => action(),
-        }
+        });
     }
 }
 
 impl Effects {
     #[inline]
-    pub(crate) fn wake(&mut self, waker: Option<Waker>) {
+    fn add(&mut self, effect: Option<Effect>) {
         if self.first.is_none() {
-            self.first = waker;
+            self.first = effect;
         } else {
-            self.others.extend(waker.map(Action::Wake));
+            self.others.extend(effect);
         }
     }
 
-    /// An operation concerns one waiter, so it calls this at most once.
+    #[inline]
+    pub(crate) fn wake(&mut self, waker: Option<Waker>) {
+        self.add(waker.map(Effect::Wake));
+    }
+
     pub(crate) fn discard(&mut self, waker: Option<Waker>) {
-        self.unwanted = waker;
+        self.add(waker.map(Effect::Discard));
+    }
+
+    #[cfg(feature = "tracing")]
+    pub(crate) fn log(&mut self, event: crate::log::Event) {
+        self.add(Some(Effect::Log(event)));
     }
 
     pub(crate) fn later(&mut self, action: impl FnOnce() + 'static) {
-        self.others.push(Action::Call(Box::new(action)));
-    }
-
-    fn run(&mut self) {
-        if let Some(waker) = self.first.take() {
-            contain(|| waker.wake());
-        }
-        contain(|| self.unwanted = None);
-        if !self.others.is_empty() {
-            self.others
-                .drain(..)
-                .for_each(|action| contain(|| action.run()));
-        }
+        self.add(Some(Effect::Call(Box::new(action))));
     }
 }
 
 impl Drop for Effects {
     #[inline]
     fn drop(&mut self) {
-        if self.first.is_some() || self.unwanted.is_some() || !self.others.is_empty() {
-            self.run();
+        if let Some(first) = self.first.take() {
+            first.run();
+            if !self.others.is_empty() {
+                self.others.drain(..).for_each(Effect::run);
+            }
         }
     }
 }

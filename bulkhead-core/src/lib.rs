@@ -80,6 +80,8 @@ mod global;
 mod job;
 mod key;
 mod limits;
+#[cfg(feature = "tracing")]
+mod log;
 mod permit;
 mod pool;
 mod probes;

@@ -105,6 +105,8 @@ fn panel(
         legend
             .position(SeriesLabelPosition::UpperRight)
             .label_font(font)
+            .background_style(WHITE)
+            .border_style(INK.mix(0.3))
             .draw()?;
     }
     Ok(())

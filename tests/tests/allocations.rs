@@ -24,11 +24,13 @@ async fn keyed(tenant: &str) -> Result<(), Rejected> {
     Ok(())
 }
 
-/// Enough calls to pass through the lock too. The first may set things up.
+/// Enough calls to pass through the lock too. A first admission may set things up.
 #[track_caller]
 fn assert_allocates_nothing<T, E>(admitted: bool, call: impl AsyncFn() -> Result<T, E>) {
     let call = || assert_eq!(pin!(call()).now_or_never().unwrap().is_ok(), admitted);
-    call();
+    if admitted {
+        call();
+    }
     assert_eq!(measure(|| (0..10_000).for_each(|_| call())).count_total, 0);
 }
 

@@ -1,10 +1,11 @@
-//! Logs the start and end of a spell of rejections.
+//! Notices the start and end of a spell of rejections.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use crate::effects::Effects;
+use crate::log::Event;
 use crate::rejected::Reason;
 use crate::shared::Name;
 use crate::stats::Stats;
@@ -41,10 +42,8 @@ impl Overload {
             self.rejecting(name, effects);
         } else if let Some(spell) = &self.spell {
             if tally.admitted > self.admitted && spell.last_rejection.elapsed() >= QUIET {
-                let (name, rejected) = (name.clone(), tally.rejected - spell.rejected_before);
-                effects.later(move || {
-                    tracing::info!(target: "bulkhead", pool = ?*name, rejected, "pool recovered");
-                });
+                let rejected = tally.rejected - spell.rejected_before;
+                effects.log(Event::Recovered(name.clone(), rejected));
                 self.spell = None;
             }
         }
@@ -61,9 +60,7 @@ impl Overload {
             rejected_before: self.rejected,
             last_rejection,
         });
-        let (name, reason) = (name.clone(), self.reason.unwrap_or(Reason::Full));
-        effects.later(move || {
-            tracing::warn!(target: "bulkhead", pool = ?*name, ?reason, "pool started rejecting");
-        });
+        let reason = self.reason.unwrap_or(Reason::Full);
+        effects.log(Event::StartedRejecting(name.clone(), reason));
     }
 }
