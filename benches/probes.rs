@@ -15,11 +15,11 @@ fn main() {
     let scrape = recorder.handle();
     ::metrics::set_global_recorder(recorder).unwrap();
 
-    let [unpublished, published, histograms, recorded] =
-        ["unpublished", "published", "histograms", "recorded"]
+    let [unpublished, published, histograms, sized] =
+        ["unpublished", "published", "histograms", "sized"]
             .map(|name| Pool::builder(name).max(8).register().unwrap());
     metrics::time_calls(&histograms);
-    let _recording = Recording::start([recorded.clone()]);
+    let _recording = Recording::start([sized.clone()]);
 
     let run = |pool: &Pool, calls| {
         scrape.run_upkeep();
@@ -34,7 +34,7 @@ fn main() {
             ("not published", &|calls| run(&unpublished, calls)),
             ("counters and gauges", &|calls| run(&published, calls)),
             ("histograms too", &|calls| run(&histograms, calls)),
-            ("recording for sizing", &|calls| run(&recorded, calls)),
+            ("recording for sizing", &|calls| run(&sized, calls)),
         ],
     );
 }

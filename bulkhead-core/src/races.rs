@@ -13,7 +13,8 @@ use loom::thread::{self, JoinHandle};
 
 use crate::effects::Effects;
 use crate::engine::Engine;
-use crate::limits::Limits;
+use crate::gate::Answer;
+use crate::limits::{Limits, MOST_PERMITS};
 use crate::scheduler::{Admission, Call, Mode};
 use crate::shared::Shared;
 use crate::waiter::Waiter;
@@ -81,6 +82,38 @@ impl Guarded {
 
 fn wait(pool: &Pool) -> Result<Permit, Rejected> {
     block_on(pool.acquire())
+}
+
+/// A gate that always asked the scheduler would pass every other test, only slowly.
+#[test]
+fn the_gate_decides_alone_whenever_the_pool_is_plain() {
+    model(|| {
+        let pool = open(sized(MOST_PERMITS));
+        let gate = &pool.engine().gate;
+        drop((pool.claim().key("a").try_acquire(), pool.stats()));
+        assert!(matches!(gate.enter(MOST_PERMITS), Answer::Admitted));
+        assert!(!gate.leave(MOST_PERMITS));
+
+        let _all = pool.claim().weight(MOST_PERMITS).try_acquire().unwrap();
+        // With `tracing`, the first rejection is the scheduler's to log.
+        assert!(pool.try_acquire().is_err());
+        assert!(matches!(gate.enter(1), Answer::Full));
+        assert!(matches!(gate.enter(2), Answer::AskScheduler));
+        assert_eq!(pool.stats().rejected, 2);
+    });
+}
+
+#[test]
+fn the_gate_reopens_when_the_queue_empties() {
+    model(|| {
+        let pool = open(sized(2).queue(1));
+        let _permit = pool.try_acquire();
+        let (gate, heavy) = (&pool.engine().gate, pool.claim().weight(2).enqueue());
+        assert!(matches!(gate.enter(1), Answer::AskScheduler));
+        drop(heavy);
+        assert!(matches!(gate.enter(1), Answer::Admitted));
+        assert!(matches!(gate.enter(1), Answer::AskScheduler));
+    });
 }
 
 #[test]

@@ -22,7 +22,8 @@ use crate::shared::Name;
 ///
 /// A ticket that is alive but never polled still moves up the queue. When its turn comes it is
 /// handed its permits, and keeps them from everyone else until it is polled or dropped. If its
-/// deadline has passed by then, it is timed out and skipped instead.
+/// deadline has passed by then, it is timed out and skipped instead. Until the pool next
+/// looks at it, at a release or a new call, it still holds up the waiters behind it.
 ///
 /// # Panics
 ///

@@ -114,7 +114,8 @@ pub(crate) use sealed::Describes;
 /// permit and a full pool does not stall a connection or a router. The permit is released when the
 /// response future completes or is dropped.
 ///
-/// The inner service must be `Clone`, because a request that queues takes a clone along. Wrap one
+/// The inner service must be `Clone`, because a request that queues takes a clone along, and cloning is
+/// the only way to undo `poll_ready` for one that is rejected. Wrap one
 /// that is not in `tower::buffer::Buffer`.
 #[derive(Clone)]
 pub struct Bulkhead<S, C = ()> {
@@ -161,12 +162,12 @@ where
         let entry = claim.enter(Mode::Wait);
         let (running, deferred) = match entry.decision() {
             Some(true) => (Some(self.inner.call(request)), None),
-            Some(false) => (None, None),
-            None => {
+            decision => {
                 // Readiness may reserve something that other pools need, such as a slot in a shared
-                // limit. Give it up; the waiter asks again once it is admitted.
+                // limit. Give it up; a waiter asks again once it is admitted.
                 self.inner = self.inner.clone();
-                (None, Some(Box::new((self.inner.clone(), request))))
+                let defer = || Box::new((self.inner.clone(), request));
+                (None, decision.is_none().then(defer))
             }
         };
         ResponseFuture {

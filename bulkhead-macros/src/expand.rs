@@ -103,22 +103,31 @@ impl Expansion<'_> {
         }
     }
 
-    /// Makes the work own a bound permit, used or not. Captures drop in order of first mention, so
-    /// the arguments come first.
+    /// Makes the work own whole arguments, used or not: a closure would take only the fields that it
+    /// names, and leave a guard to be dropped under it. Captures drop in order of first mention, so
+    /// a bound permit comes last.
     fn captures(&self) -> TokenStream {
-        let Some(permit) = &self.options.permit else {
-            return TokenStream::new();
+        let permit = self.options.permit.as_ref();
+        let fallback = self.options.fallback.as_ref().map(|f| &f.value);
+        let belongs_to_work = |name: &&Ident| {
+            let is_used = mentions(self.function.body.stream(), name);
+            match self.function.prelude() {
+                None => is_used || !mentions(fallback.to_token_stream(), name),
+                // The user's own async block has already chosen what to take.
+                Some(_) => is_used && permit.is_some(),
+            }
         };
+        let capture =
+            |name: &Ident| quote!(#[allow(clippy::used_underscore_binding)] let _ = &#name;);
         let mut captures = TokenStream::new();
         for argument in arguments::of(&self.function.signature) {
             let cfgs = &argument.cfgs;
-            for name in &argument.names {
-                if mentions(self.function.body.stream(), name) {
-                    captures.extend(quote!(#(#cfgs)* let _ = &#name;));
-                }
+            for capture in argument.names.iter().filter(belongs_to_work).map(capture) {
+                captures.extend(quote!(#(#cfgs)* #capture));
             }
         }
-        quote!(#captures let _ = &#permit;)
+        captures.extend(permit.map(capture));
+        captures
     }
 
     fn fallback_needs_what_the_body_takes(&self) -> bool {

@@ -6,7 +6,7 @@ use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
-use syn::{AssocType, Attribute, Error, ReturnType, Signature, Token, Type, Visibility};
+use syn::{AssocType, Attribute, Error, ReturnType, Signature, Token, Type, TypePath, Visibility};
 use syn::{parse_quote, parse_quote_spanned};
 
 use crate::tokens::{delimited, is_word, keep_precedence, refill};
@@ -128,15 +128,22 @@ fn final_async_block(group: &Group, surroundings: &mut Vec<(Group, TokenStream)>
     }
 }
 
-/// Finds the outermost `Output = T`.
+/// Finds the `Output = T` of an `impl Future` or a `Pin<Box<dyn Future>>`.
 struct FutureOutput(Option<Type>);
 
 impl Visit<'_> for FutureOutput {
     fn visit_assoc_type(&mut self, binding: &AssocType) {
         if binding.ident == "Output" {
-            self.0.get_or_insert_with(|| binding.ty.clone());
+            self.0 = Some(binding.ty.clone());
         }
-        visit::visit_assoc_type(self, binding);
+    }
+
+    fn visit_type_path(&mut self, ty: &TypePath) {
+        // Inside an alias such as `BoxFuture<T>`, an `Output` would be that of some other future.
+        if (ty.path.segments.last()).is_some_and(|last| last.ident == "Pin" || last.ident == "Box")
+        {
+            visit::visit_type_path(self, ty);
+        }
     }
 }
 
@@ -144,8 +151,12 @@ struct Nameable;
 
 impl VisitMut for Nameable {
     fn visit_type_mut(&mut self, ty: &mut Type) {
+        let bare = match &*ty {
+            Type::Paren(parenthesised) => &parenthesised.elem,
+            other => other,
+        };
         // A macro might expand to `impl Trait`.
-        if matches!(ty, Type::ImplTrait(_) | Type::Never(_) | Type::Macro(_)) {
+        if matches!(bare, Type::ImplTrait(_) | Type::Never(_) | Type::Macro(_)) {
             *ty = parse_quote_spanned!(ty.span()=> _);
         }
         visit_mut::visit_type_mut(self, ty);

@@ -1,5 +1,6 @@
 //! Reads the attribute's options, and goes on after a mistake.
 
+use std::panic::catch_unwind;
 use std::time::Duration;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
@@ -226,8 +227,13 @@ fn duration(value: &Expr) -> Result<Duration, String> {
     const EXPECTED: &str = "takes a number and a unit, in quotes";
     match literal(value) {
         // humantime would take a bare zero, which could be meant as "no deadline".
-        Some(Lit::Str(text)) if text.value() != "0" => humantime::parse_duration(&text.value())
-            .map_err(|error| format!("{EXPECTED} ({error})")),
+        Some(Lit::Str(text)) if text.value() != "0" => {
+            let text = text.value();
+            // It panics when a sum of parts overflows.
+            catch_unwind(|| humantime::parse_duration(&text))
+                .unwrap_or(Err(humantime::DurationError::NumberOverflow))
+                .map_err(|error| format!("{EXPECTED} ({error})"))
+        }
         _ => Err(EXPECTED.into()),
     }
 }

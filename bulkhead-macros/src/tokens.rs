@@ -2,6 +2,7 @@
 
 use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
 use syn::Expr;
+use syn::ext::IdentExt;
 
 /// `group` with other contents. Its span carries the user's edition, and so their drop order.
 pub(crate) fn refill(group: &Group, contents: TokenStream) -> Group {
@@ -74,9 +75,10 @@ pub(crate) fn identifiers(tokens: TokenStream) -> impl Iterator<Item = Ident> {
 
 /// Whether the code may use this variable, perhaps inside a format string.
 pub(crate) fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+    let name = name.unraw();
     let placeholders = [format!("{{{name}}}"), format!("{{{name}:")];
     leaves(tokens).iter().any(|token| match token {
-        TokenTree::Ident(ident) => ident == name,
+        TokenTree::Ident(ident) => ident.unraw() == name,
         TokenTree::Literal(text) => placeholders.iter().any(|p| text.to_string().contains(p)),
         _ => false,
     })

@@ -1,13 +1,13 @@
 //! Mistakes that take two options, or an option and the function, to see.
 
-use quote::ToTokens;
-use syn::{Expr, GenericParam};
+use syn::visit::{self, Visit};
+use syn::{Expr, Ident, Path};
 
 use crate::arguments;
 use crate::function::Function;
 use crate::mistakes::Mistakes;
 use crate::options::{Options, Pool, Setting, literal_count};
-use crate::tokens::{awaits, identifiers, mentions};
+use crate::tokens::{awaits, mentions};
 
 pub(crate) fn settings(options: &Options, mistakes: &mut Mistakes) {
     if let Some(Pool::Expression(_)) = options.pool {
@@ -93,25 +93,20 @@ pub(crate) fn against_function(
     function: &Function,
     mistakes: &mut Mistakes,
 ) {
-    let mut local_names = vec!["Self".to_owned(), "self".to_owned()];
-    for parameter in &function.signature.generics.params {
-        match parameter {
-            GenericParam::Type(ty) => local_names.push(ty.ident.to_string()),
-            GenericParam::Const(constant) => local_names.push(constant.ident.to_string()),
-            GenericParam::Lifetime(_) => {}
-        }
-    }
-    let arguments: Vec<_> = arguments::of(&function.signature)
-        .flat_map(|a| a.names)
-        .collect();
+    let generics = &function.signature.generics;
+    let arguments = arguments::of(&function.signature).flat_map(|argument| argument.names);
+    let mut search = LocalNames {
+        types: generics.type_params().map(|ty| ty.ident.clone()).collect(),
+        values: arguments
+            .chain(generics.const_params().map(|n| n.ident.clone()))
+            .collect(),
+        found: None,
+    };
     options.settings.retain(|(name, setting)| {
-        let Setting::Count(value) = setting else {
-            return true;
-        };
-        let is_argument = |ident: &_| arguments.contains(ident) && matches!(value, Expr::Path(_));
-        let local = identifiers(value.to_token_stream())
-            .filter(|ident| ident != "self" || matches!(value, Expr::Field(_)))
-            .find(|ident| local_names.contains(&ident.to_string()) || is_argument(ident));
+        if let Setting::Count(value) = setting {
+            search.visit_expr(value);
+        }
+        let local = search.found.take();
         if let Some(local) = &local {
             let message = format!(
                 "`{name}` is read once for the whole program, so it cannot use `{local}`; use a \
@@ -126,6 +121,26 @@ pub(crate) fn against_function(
     owned_work(options, function, mistakes);
     if mistakes.count() > before {
         (options.blocking, options.detach) = (None, None);
+    }
+}
+
+/// Finds a use of something that exists only inside the function or its `impl`.
+struct LocalNames {
+    types: Vec<Ident>,
+    values: Vec<Ident>,
+    found: Option<Ident>,
+}
+
+impl Visit<'_> for LocalNames {
+    fn visit_path(&mut self, path: &Path) {
+        let first = path.segments.first().map(|segment| &segment.ident);
+        let is_local = |first: &&Ident| {
+            *first == "Self"
+                || self.types.contains(first)
+                || self.values.iter().any(|v| path.is_ident(v))
+        };
+        self.found = self.found.take().or(first.filter(is_local).cloned());
+        visit::visit_path(self, path);
     }
 }
 

@@ -13,7 +13,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Injects faults into one pool.
 ///
-/// Faults last until [`heal`](Self::heal) or the end of the pool's sandbox; dropping this handle
+/// Faults last until [`heal`](Self::heal) or the end of the sandbox that this was made in; dropping this handle
 /// does not end them. A parent's faults apply to its members' calls.
 #[derive(Clone)]
 pub struct Faults(pub(crate) Target);
@@ -98,15 +98,24 @@ impl Faults {
             drop(alarm);
         });
 
-        let reached = async { while states.recv().await.is_some_and(|s| !predicate(&s)) {} };
+        let reached = async {
+            // A predicate that reads the pool itself makes the pool report the same state again.
+            let mut last = None;
+            while let Some(stats) = states.recv().await {
+                if last.replace(stats) != Some(stats) && predicate(&stats) {
+                    return;
+                }
+            }
+        };
         tokio::select! {
+            // The alarm is first, because a busy pool's states use up the task's whole budget.
             biased;
-            () = reached => {}
             _ = out_of_patience => panic!(
                 "pool {:?} did not reach the awaited state within {PATIENCE:?}; it is at {:?}",
                 self.0.name(),
                 self.stats(),
             ),
+            () = reached => {}
         }
     }
 }

@@ -38,7 +38,7 @@ declare!(
     parent = "small",
     reserved = 4
 );
-declare!(_sizes, SIZES, pool = "small", max = 3);
+declare!(sizes, SIZES, pool = "small", max = 3);
 declare!(calls_a_parent, CALLS_A_PARENT, pool = "small");
 declare!(
     grandchild,
@@ -290,5 +290,22 @@ fn a_busy_thread_does_not_keep_the_process_alive() {
         });
         assert!(futures::FutureExt::now_or_never(for_ever).is_none());
         assert_eq!(pool.stats().in_use, 1);
+    }
+}
+
+#[test]
+fn check_reports_a_function_that_sizes_a_parent_once_it_is_called() {
+    if in_child(
+        "check_reports_a_function_that_sizes_a_parent_once_it_is_called",
+        &[],
+    )
+    .is_none()
+    {
+        assert_eq!(reason(sizes()), Some(Reason::Unconfigured));
+        let report = bulkhead_core::check().unwrap_err().to_string();
+        assert!(
+            report.contains(&format!("it is called {}", at(SIZES))),
+            "{report}"
+        );
     }
 }

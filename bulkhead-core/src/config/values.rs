@@ -1,5 +1,6 @@
 //! One setting and its value, as an operator writes them.
 
+use std::panic::catch_unwind;
 use std::time::Duration;
 
 use toml::Value as Written;
@@ -60,9 +61,11 @@ fn parse(setting: Setting, text: &str) -> Result<Value, &'static str> {
         Setting::MaxWait if unlimited => Ok(Value::Wait(Duration::MAX)),
         // humantime would take a bare zero, which could be meant as "no deadline".
         Setting::MaxWait if text == "0" => Err(DURATION),
-        Setting::MaxWait => humantime::parse_duration(text)
-            .map(Value::Wait)
-            .or(Err(DURATION)),
+        // It panics when a sum of parts overflows.
+        Setting::MaxWait => match catch_unwind(|| humantime::parse_duration(text)) {
+            Ok(Ok(wait)) => Ok(Value::Wait(wait)),
+            _ => Err(DURATION),
+        },
         Setting::Reserved => {
             (text.parse().map(Value::Count)).or(Err("write a whole number from 0"))
         }

@@ -42,7 +42,10 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         sandboxes::close(self.runtime);
-        self.pools().iter().for_each(Target::heal);
+        let guests = mem::take(&mut unpoisoned(self.registry.lock()).guests);
+        for pool in guests.into_iter().map(Target).chain(self.pools()) {
+            pool.heal();
+        }
     }
 }
 
@@ -52,7 +55,11 @@ pub struct Target(Shared<Engine>);
 
 impl Target {
     pub fn of(pool: &Pool) -> Self {
-        Self(pool.engine())
+        let engine = pool.engine();
+        if let (false, Some(sandbox)) = (engine.is_global, sandboxes::current()) {
+            unpoisoned(sandbox.lock()).guests.push(engine.clone());
+        }
+        Self(engine)
     }
 
     pub fn name(&self) -> &str {

@@ -29,12 +29,7 @@ pub(super) fn catalog() -> Catalog {
         let place = Place::Code(declaration.file, declaration.line);
         let mut spec = catalog.put(declaration.pool, None).unwrap_or_default();
         spec.extend(declaration.settings, Layer::Attribute, &place);
-        catalog.put(declaration.pool, Some(spec));
-        for (_, value) in declaration.settings {
-            if let Value::Pool(parent) = value {
-                catalog.put(parent, Some(catalog.draft(parent)));
-            }
-        }
+        catalog.add(declaration.pool, Some(spec));
     }
     catalog
 }

@@ -27,6 +27,9 @@ pub(crate) struct Registry {
     pools: BTreeMap<String, Live>,
     /// False in a sandbox, whose pools must be freed.
     is_permanent: bool,
+    /// Private pools that were given faults in this sandbox.
+    #[cfg(feature = "_testing")]
+    pub(crate) guests: Vec<Shared<Engine>>,
 }
 
 struct Live {
@@ -52,6 +55,9 @@ pub(crate) fn declared(name: &str) -> &'static Engine {
     let mut effects = Effects::default();
     let mut registry = unpoisoned(PROCESS.lock());
     registry.warn_at_first_use(name, &mut effects);
+    let mut spec = registry.catalog.draft(name);
+    spec.was_called = true;
+    registry.catalog.put(name, Some(spec));
     match registry.engine(name) {
         Shared::Static(engine) => engine,
         Shared::Counted(_) => unreachable!("the process's pools are permanent"),
@@ -65,6 +71,8 @@ impl Registry {
             catalog,
             pools: BTreeMap::new(),
             is_permanent,
+            #[cfg(feature = "_testing")]
+            guests: Vec::new(),
         };
         registry
             .update_engines(&names, &mut Effects::default())

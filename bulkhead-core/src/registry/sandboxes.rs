@@ -10,7 +10,7 @@ use tokio::runtime::{Handle, Id};
 use super::{PROCESS, Registry, with};
 use crate::effects::Effects;
 use crate::engine::Engine;
-use crate::settings::{Setting, Spec};
+use crate::settings::{Catalog, Setting, Spec};
 use crate::shared::Shared;
 use crate::sync::unpoisoned;
 
@@ -39,7 +39,12 @@ fn look_up() -> Option<Sandbox> {
 
 /// `None` if the runtime has a sandbox already.
 pub(crate) fn open(runtime: Id) -> Option<Sandbox> {
-    let catalog = unpoisoned(PROCESS.lock()).catalog.clone();
+    let original = unpoisoned(PROCESS.lock()).catalog.clone();
+    let mut catalog = Catalog::default();
+    for name in original.names() {
+        // What an earlier test's handle left in the process must not reach this one.
+        catalog.add(name, original.draft(name).without_adopted());
+    }
     let sandbox = Arc::new(Mutex::new(Registry::new(catalog, false)));
     let mut sandboxes = unpoisoned(SANDBOXES.lock());
     if sandboxes.contains_key(&runtime) {
@@ -82,14 +87,18 @@ impl Origin {
         with(|registry, effects| {
             if let Some(lineage) = &self.0 {
                 adopt(registry, lineage, effects);
-            } else if registry.catalog.get(name).is_none() {
-                // It was registered outside, after this sandbox was made.
+            } else if !registry.is_permanent && !is_sized(registry, name) {
+                // It may have been registered outside, after this sandbox was made.
                 let process = unpoisoned(PROCESS.lock());
                 adopt(registry, &lineage(&process, name), effects);
             }
             registry.engine(name)
         })
     }
+}
+
+fn is_sized(registry: &Registry, name: &str) -> bool {
+    (registry.catalog.get(name)).is_some_and(|spec| spec.count(Setting::Max).is_some())
 }
 
 /// A pool's spec, after its parent's.
@@ -104,8 +113,7 @@ fn lineage(registry: &Registry, name: &str) -> Vec<(String, Spec)> {
 /// Registers the pools that `registry` does not know or has not sized. It overrides nothing.
 fn adopt(registry: &mut Registry, lineage: &[(String, Spec)], effects: &mut Effects) {
     for (name, original) in lineage {
-        let known = registry.catalog.get(name);
-        if known.is_none_or(|spec| spec.count(Setting::Max).is_none()) {
+        if !is_sized(registry, name) {
             let mut spec = registry.catalog.draft(name);
             spec.fill_from(original);
             // If they do not fit here, the pool stays unsized and its rejections say so.

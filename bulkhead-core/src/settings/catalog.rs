@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Setting, Spec};
+use super::{Setting, Spec, Value};
 use crate::limits::Limits;
 
 #[derive(Clone, Default)]
@@ -40,6 +40,17 @@ impl Catalog {
             self.specs.insert(name.into(), spec);
         }
         old
+    }
+
+    /// Adds a pool, if there is a spec, and creates every pool that it names as its parent.
+    pub(crate) fn add(&mut self, name: &str, spec: Option<Spec>) {
+        let Some(spec) = spec else { return };
+        for assignment in spec.all(Setting::Parent) {
+            if let Value::Pool(parent) = &assignment.value {
+                self.specs.entry(parent.to_string()).or_default();
+            }
+        }
+        self.put(name, Some(spec));
     }
 
     /// The pools that name `parent` as theirs.

@@ -85,6 +85,9 @@ impl fmt::Display for Value {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Layer {
     Attribute,
+    /// Brought along by a handle that was registered elsewhere, in or out of a sandbox.
+    #[cfg(feature = "_testing")]
+    Adopted,
     Builder,
     #[cfg(feature = "config")]
     File,
@@ -151,6 +154,8 @@ pub(crate) struct Spec {
     assignments: Vec<Assignment>,
     /// The attributes that name it, or else where it was first registered.
     mentions: Vec<(Layer, Place)>,
+    /// Whether a function with one of those attributes has run.
+    pub(crate) was_called: bool,
 }
 
 impl Spec {
@@ -255,9 +260,22 @@ impl Spec {
     #[cfg(feature = "_testing")]
     pub(crate) fn fill_from(&mut self, other: &Self) {
         for assignment in &other.assignments {
-            if assignment.layer == Layer::Builder && self.winner(assignment.setting).is_none() {
-                self.assign(assignment.clone());
+            let was_built = [Layer::Adopted, Layer::Builder].contains(&assignment.layer);
+            if was_built && self.winner(assignment.setting).is_none() {
+                let layer = Layer::Adopted;
+                self.assign(Assignment {
+                    layer,
+                    ..assignment.clone()
+                });
             }
         }
+    }
+
+    /// This without what `fill_from` added; `None` if that was all.
+    #[cfg(feature = "_testing")]
+    pub(crate) fn without_adopted(mut self) -> Option<Self> {
+        let was_empty = self.assignments.is_empty();
+        self.assignments.retain(|a| a.layer != Layer::Adopted);
+        (was_empty || !self.assignments.is_empty() || !self.mentions.is_empty()).then_some(self)
     }
 }

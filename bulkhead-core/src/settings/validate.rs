@@ -187,8 +187,9 @@ impl Catalog {
         }
         // An attribute that gives `max` may be there only to size the parent.
         for (layer, place) in &spec.mentions {
-            if *layer == Layer::Attribute && !spec.all(Setting::Max).any(|max| max.place == *place)
-            {
+            let only_sizes =
+                !spec.was_called && spec.all(Setting::Max).any(|max| max.place == *place);
+            if *layer == Layer::Attribute && !only_sizes {
                 findings.report(&format!(
                     "it is called {place}, but a parent takes no calls; call one of its members"
                 ));

@@ -494,3 +494,32 @@ fn it_collides_with_no_user_name() {
         [7, 7]
     );
 }
+
+#[test]
+fn lookalike_names_and_nested_types_do_not_confuse_it() {
+    mod config {
+        pub const N: usize = 1;
+    }
+
+    #[bulkhead(pool = "shapes-lookalike", max = config::N)]
+    async fn unsized_impl<const N: usize>(config: &str) -> Outcome<&(impl Debug + ?Sized)> {
+        Ok(&config[N..])
+    }
+
+    #[bulkhead(pool = "shapes-lookalike")]
+    fn nested() -> BoxFuture<'static, Outcome<Pin<Box<dyn Future<Output = u8>>>>> {
+        Box::pin(async { Ok(ready(1).boxed_local()) })
+    }
+
+    #[bulkhead(pool = "shapes-lookalike", blocking, permit = _slot, fallback = format!("no {type}"))]
+    async fn raw(r#type: String, _unused: u8) -> String {
+        r#type
+    }
+
+    assert_eq!(
+        format!("{:?}", block_on(unsized_impl::<1>("ab"))),
+        "Ok(\"b\")"
+    );
+    assert_eq!(block_on(block_on(nested()).unwrap()), 1);
+    assert_eq!(block_on(raw("a".into(), 0)), "a");
+}

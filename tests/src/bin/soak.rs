@@ -1,4 +1,4 @@
-//! `cargo run --release -p bulkhead-tests --bin soak [OPERATIONS]`
+//! `cargo run --release -p bulkhead-tests --no-default-features --bin soak [OPERATIONS]`
 
 fn main() -> Result<(), std::num::ParseIntError> {
     let operations = std::env::args()

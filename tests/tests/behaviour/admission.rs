@@ -11,16 +11,23 @@ use crate::support::*;
 
 #[test]
 fn a_pool_admits_exactly_max_and_counts_every_call() {
-    let pool = sized(3).build().unwrap();
+    // Outside a sandbox a global pool has no reference count, and so a path of its own.
+    let global = Pool::builder("exactly-max").max(3).register().unwrap();
+    admits_exactly_three(&global);
+    admits_exactly_three(&sized(3).build().unwrap());
+}
+
+fn admits_exactly_three(pool: &Pool) {
     for round in 1..=3 {
-        let (permits, reason) = exhaust(&pool);
+        assert_eq!(ready(pool.run(async { pool.stats().in_use })), Ok(1));
+        let (permits, reason) = exhaust(pool);
         assert_eq!((permits.len(), reason), (3, Reason::Full));
         let stats = pool.clone().stats();
         assert_eq!((stats.max, stats.in_use, stats.peak), (3, 3, 3));
-        assert_eq!((stats.admitted, stats.rejected), (3 * round, round));
+        assert_eq!((stats.admitted, stats.rejected), (4 * round, round));
         assert_eq!(stats.rejected_for(Reason::Full), round);
     }
-    assert_eq!(load(&pool), (0, 0));
+    assert_eq!(load(pool), (0, 0));
 }
 
 #[test]

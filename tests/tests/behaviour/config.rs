@@ -140,6 +140,11 @@ async fn a_bad_file_names_the_pool_the_setting_and_the_fix_and_changes_nothing()
             "`max_wait = \"0\"`",
             "a number and a unit",
         ),
+        (
+            "max_wait = '18446744073709551615s 1000ms'",
+            "`max_wait = ",
+            "a number and a unit",
+        ),
         ("max_wait = 250ms", "max_wait = 250ms", "in quotes"),
         (
             "max_wait = \"1s\"",

@@ -129,3 +129,43 @@ fn without_a_runtime_the_fallback_still_has_its_arguments() {
     );
     assert_eq!(load(&pool), (0, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_work_owns_unused_arguments_and_fields_too() {
+    struct Upload<G> {
+        millis: u64,
+        _folder: G,
+    }
+
+    #[bulkhead(pool = pool, detach)]
+    async fn store<G: Send + 'static>(
+        pool: Pool,
+        _lock: G,
+        upload: Upload<G>,
+    ) -> Result<(), Rejected> {
+        sleep(ms(upload.millis)).await;
+        Ok(())
+    }
+
+    let (pool, start) = (sized(1).build().unwrap(), Instant::now());
+    let (dropped, drops) = std::sync::mpsc::channel();
+    let guard = || {
+        let (dropped, pool) = (dropped.clone(), pool.clone());
+        OnDrop(move || {
+            dropped
+                .send((start.elapsed(), pool.stats().in_use))
+                .unwrap();
+        })
+    };
+    let call = store(
+        pool.clone(),
+        guard(),
+        Upload {
+            millis: 100,
+            _folder: guard(),
+        },
+    );
+    assert!(timeout(ms(10), call).await.is_err());
+    pool.drained().await;
+    assert_eq!(drops.try_iter().collect::<Vec<_>>(), [(ms(100), 1); 2]);
+}

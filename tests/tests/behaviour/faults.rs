@@ -113,6 +113,10 @@ async fn until_sees_a_state_however_brief() {
 
 #[tokio::test(start_paused = true)]
 #[should_panic(expected = "did not reach the awaited state within 10s; it is at Stats { max: 1")]
-async fn until_fails_the_test_with_the_stats() {
-    faulty(0).1.until(|stats| stats.in_use == 1).await;
+async fn until_fails_the_test_with_the_stats_however_busy_the_pool_is() {
+    let (pool, faults) = faulty(0);
+    // Each look at a state makes another, so there is always one to read.
+    faults
+        .until(|_| pool.claim().weight(2).try_acquire().is_ok())
+        .await;
 }

@@ -1,8 +1,45 @@
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex};
+
 use bulkhead_core::{Pool, Rejected, bulkhead};
 use tokio::time::advance;
 use tracing::{Instrument, info_span};
 
 use crate::support::*;
+
+/// What `tracing` logged on this thread.
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl Log {
+    fn capture() -> (Self, tracing::subscriber::DefaultGuard) {
+        // With a single subscriber, `tracing` caches each event's interest from whichever thread
+        // reaches it first, which may be another test's.
+        let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry());
+        let log = Self::default();
+        let writer = log.clone();
+        let subscriber = tracing_subscriber::fmt()
+            .without_time()
+            .with_ansi(false)
+            .with_writer(move || writer.clone());
+        (log, tracing::subscriber::set_default(subscriber.finish()))
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let text = String::from_utf8(self.0.lock().unwrap().clone()).unwrap();
+        text.lines().map(|line| line.trim().to_owned()).collect()
+    }
+}
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 #[tokio::test(start_paused = true)]
 async fn a_spell_of_rejections_is_logged_once_at_its_start_and_once_at_its_end() {

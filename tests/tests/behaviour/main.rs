@@ -8,6 +8,7 @@ mod detach;
 mod faults;
 mod jobs;
 mod keys;
+#[cfg(feature = "tracing")]
 mod logs;
 mod metrics;
 mod model;

@@ -150,3 +150,26 @@ async fn a_second_sandbox_gives_the_fix() {
 async fn an_unknown_pool_suggests_the_nearest() {
     let _faults = Sandbox::new().pool("sandbxoed");
 }
+
+#[test]
+fn a_handle_that_is_used_after_its_sandbox_brings_nothing_into_later_ones() {
+    let escaped = in_sandbox(async |_sandbox| Pool::builder("escaped").max(1).register().unwrap());
+    assert_eq!(exhaust(&escaped).0.len(), 1);
+    in_sandbox(async |_sandbox| assert!(bulkhead_core::pool("escaped").is_none()));
+}
+
+#[test]
+fn a_pool_that_is_sized_outside_after_a_sandbox_opened_is_sized_inside() {
+    Pool::builder("sized-late").register().unwrap();
+    in_sandbox(async |_sandbox| {
+        let late = thread::spawn(|| Pool::builder("sized-late").max(2).register().unwrap());
+        assert_eq!(exhaust(&late.join().unwrap()).0.len(), 2);
+    });
+}
+
+#[test]
+fn the_end_of_a_sandbox_heals_private_pools_too() {
+    let private = sized(1).build().unwrap();
+    in_sandbox(async |_sandbox| Faults::on(&private).saturate());
+    assert!(private.try_acquire().is_ok());
+}

@@ -108,3 +108,13 @@ async fn outer_middleware_can_downcast_a_rejection_and_faults_apply() {
         Some(Reason::Full)
     );
 }
+
+#[test]
+fn a_rejected_request_gives_back_its_share_of_an_inner_limit() {
+    let (pool, _permit) = full(sized(1));
+    let mut shared = ConcurrencyLimit::new(service_fn(async |()| Ok::<_, ()>(())), 1);
+    let mut service = BulkheadLayer::new(pool).layer(shared.clone());
+    let response = ready(service.ready()).unwrap().call(());
+    assert_eq!(rejection(ready(response)), Some(Reason::Full));
+    assert!(ready(shared.ready()).is_ok());
+}

@@ -25,6 +25,11 @@ async fn call5() -> Result<(), Rejected> {
     Ok(())
 }
 
+#[bulkhead(pool = "a", queue = 1, max_wait = "18446744073709551615s 1000ms")]
+async fn call6() -> Result<(), Rejected> {
+    Ok(())
+}
+
 fn main() {
     let _caller = call1();
 }
