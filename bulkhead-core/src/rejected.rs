@@ -51,7 +51,7 @@ impl Reason {
             Self::Full => "is full",
             Self::QueueFull => "is full, and so is its queue",
             Self::TimedOut => "had no permit free within its `max_wait`",
-            Self::KeyFull => "is full for this key",
+            Self::KeyFull => "is full for this key (calls without a key share one)",
             Self::ParentFull => "cannot borrow from its parent, which is full",
             Self::Oversized => {
                 "can never fit this call: lower its weight, or raise `max`, `max_per_key` or \

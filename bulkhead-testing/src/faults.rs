@@ -1,10 +1,11 @@
 //! Ways to make one pool misbehave, and to wait for what follows.
 
-use std::sync::{Arc, mpsc};
+use std::panic::Location;
+use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 use std::{fmt, thread};
 
-use bulkhead_core::__private::hook::Target;
+use bulkhead_core::__private::hook::{self, Target};
 use bulkhead_core::{Pool, Reason, Stats};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::sync::{oneshot, watch};
@@ -15,30 +16,55 @@ const PATIENCE: Duration = Duration::from_secs(10);
 ///
 /// Faults last until [`heal`](Self::heal) or the end of the sandbox that this was made in; dropping this handle
 /// does not end them. A parent's faults apply to its members' calls.
+///
+/// # Panics
+///
+/// If a fault is injected into a pool whose sandbox has ended, where it could have no effect.
 #[derive(Clone)]
-pub struct Faults(pub(crate) Target);
+pub struct Faults {
+    pub(crate) pool: Target,
+    /// Set if it came from [`Sandbox::pool`](crate::Sandbox::pool).
+    pub(crate) sandbox: Option<Weak<hook::Sandbox>>,
+}
 
 impl Faults {
     /// The faults of any pool. For a global pool, that is the current sandbox's copy; without a
     /// sandbox it is the real one, which every test in the process shares.
     #[must_use]
     pub fn on(pool: &Pool) -> Self {
-        Self(Target::of(pool))
+        Self {
+            pool: Target::of(pool),
+            sandbox: None,
+        }
+    }
+
+    #[track_caller]
+    fn live_pool(&self) -> &Target {
+        assert!(
+            self.sandbox
+                .as_ref()
+                .is_none_or(|sandbox| sandbox.strong_count() > 0),
+            "this pool's sandbox has ended; keep it in a variable: `let sandbox = Sandbox::new();`"
+        );
+        &self.pool
     }
 
     /// From now on, each admitted call holds its permit this long before its body starts.
     ///
     /// The time is Tokio's, so it costs nothing when paused. `try_acquire` cannot wait, and is not
     /// delayed.
+    #[track_caller]
     pub fn slow(&self, duration: Duration) {
         self.delay(Some(duration));
     }
 
     /// As [`slow`](Self::slow), but until [`heal`](Self::heal).
+    #[track_caller]
     pub fn stall(&self) {
         self.delay(None);
     }
 
+    #[track_caller]
     fn delay(&self, duration: Option<Duration>) {
         let (until_healed, healed) = watch::channel(());
         let delayer = move || {
@@ -50,34 +76,38 @@ impl Faults {
                 }
             }) as _
         };
-        self.0.delay(Arc::new(delayer), Box::new(until_healed));
+        self.live_pool()
+            .delay(Arc::new(delayer), Box::new(until_healed));
     }
 
     /// Makes the pool full: calls are rejected, or queue if they can. `in_use` still counts only
     /// real permits.
+    #[track_caller]
     pub fn saturate(&self) {
-        self.0.saturate();
+        self.live_pool().saturate();
     }
 
     /// Rejects the next `calls` calls as [`Full`](Reason::Full), even if they could queue.
+    #[track_caller]
     pub fn reject_next(&self, calls: usize) {
         self.reject_next_with(calls, Reason::Full);
     }
 
     /// Rejects the next `calls` calls for `reason`, after any rejections that are already due.
+    #[track_caller]
     pub fn reject_next_with(&self, calls: usize, reason: Reason) {
-        self.0.reject_next(calls, reason);
+        self.live_pool().reject_next(calls, reason);
     }
 
     /// Ends all of this pool's faults. Slowed and stalled calls go on at once.
     pub fn heal(&self) {
-        self.0.heal();
+        self.pool.heal();
     }
 
     /// The pool's stats now.
     #[must_use]
     pub fn stats(&self) -> Stats {
-        self.0.stats()
+        self.pool.stats()
     }
 
     /// Waits, without sleeping, until the pool's stats satisfy `predicate`. It sees the present state
@@ -86,9 +116,14 @@ impl Faults {
     /// # Panics
     ///
     /// After 10 seconds of real time, with the pool's stats.
-    pub async fn until(&self, mut predicate: impl FnMut(&Stats) -> bool) {
+    #[track_caller]
+    pub fn until(&self, predicate: impl FnMut(&Stats) -> bool) -> impl Future<Output = ()> {
+        self.wait(predicate, Location::caller())
+    }
+
+    async fn wait(&self, mut predicate: impl FnMut(&Stats) -> bool, caller: &Location<'_>) {
         let (observer, mut states) = unbounded_channel();
-        self.0.observe(observer);
+        self.pool.observe(observer);
 
         // A thread keeps the time, because a paused Tokio clock would jump to the deadline.
         let (_waiting, finished) = mpsc::channel::<()>();
@@ -111,8 +146,9 @@ impl Faults {
             // The alarm is first, because a busy pool's states use up the task's whole budget.
             biased;
             _ = out_of_patience => panic!(
-                "pool {:?} did not reach the awaited state within {PATIENCE:?}; it is at {:?}",
-                self.0.name(),
+                "pool {:?} did not reach the awaited state within {PATIENCE:?}; it is at {:?}, \
+                 for `until` at {caller}",
+                self.pool.name(),
                 self.stats(),
             ),
             () = reached => {}
@@ -128,7 +164,7 @@ async fn sleep(duration: Option<Duration>) -> Option<()> {
 impl fmt::Debug for Faults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Faults")
-            .field("pool", &self.0.name())
+            .field("pool", &self.pool.name())
             .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,7 @@
 //! A test's own copy of the global pools.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bulkhead_core::__private::hook;
 use tokio::runtime::Handle;
@@ -20,7 +21,7 @@ use crate::faults::Faults;
 /// Under paused time, the clock stands still while a `blocking` body runs, as it does for
 /// `spawn_blocking`. To let time pass during such a call, use [`Faults::slow`].
 #[must_use = "a sandbox ends when it is dropped; keep it with `let sandbox = Sandbox::new();`"]
-pub struct Sandbox(hook::Sandbox);
+pub struct Sandbox(Arc<hook::Sandbox>);
 
 impl Sandbox {
     /// Opens a sandbox on the current runtime.
@@ -43,7 +44,7 @@ impl Sandbox {
                  each test its own runtime"
             );
         };
-        Self(sandbox)
+        Self(Arc::new(sandbox))
     }
 
     /// The faults of this sandbox's copy of a global pool.
@@ -56,7 +57,10 @@ impl Sandbox {
     pub fn pool(&self, name: &str) -> Faults {
         let distance = |pool: &hook::Target| strsim::damerau_levenshtein(name, pool.name());
         let suggestion = match self.0.pools().into_iter().min_by_key(distance) {
-            Some(pool) if pool.name() == name => return Faults(pool),
+            Some(pool) if pool.name() == name => {
+                let sandbox = Some(Arc::downgrade(&self.0));
+                return Faults { pool, sandbox };
+            }
             Some(nearest) => format!("did you mean {:?}? ", nearest.name()),
             None => String::new(),
         };

@@ -20,8 +20,8 @@ pub(super) fn parse(text: &str) -> Result<Table, ConfigError> {
     text.parse().map_err(|error: Error| {
         let pool = pool_around(text, &error).map(|name| format!("pool {name:?}: "));
         ConfigError::new(format!(
-            "{}the settings file is not valid TOML; give each setting once, and put durations and \
-             \"unlimited\" in quotes\n{}",
+            "{}the settings file is not valid TOML; write `[pools.NAME]`, then each setting once, \
+             with durations and \"unlimited\" in quotes\n{}",
             pool.unwrap_or_default(),
             error
                 .to_string()

@@ -101,8 +101,8 @@ pub fn enter_detached(claim: Claim) -> impl Future<Output = Result<Detached, Rej
 #[diagnostic::on_unimplemented(
     message = "a `#[bulkhead]` function cannot return a rejection as `{Self}`",
     label = "expected `Result<T, E>` with `E: From<Rejected>`",
-    note = "implement `From<bulkhead_core::Rejected>` for the error type, or give the attribute a \
-            value to return instead: `fallback = ...`"
+    note = "return `Result<T, Rejected>`, or a `Result` whose error type is yours and implements \
+            `From<Rejected>`; or give the attribute a value to return instead: `fallback = ...`"
 )]
 pub trait CarriesRejection {
     fn from_rejection(rejected: Rejected) -> Self;

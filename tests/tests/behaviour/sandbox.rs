@@ -173,3 +173,10 @@ fn the_end_of_a_sandbox_heals_private_pools_too() {
     in_sandbox(async |_sandbox| Faults::on(&private).saturate());
     assert!(private.try_acquire().is_ok());
 }
+
+#[tokio::test]
+#[should_panic(expected = "sandbox has ended; keep it in a variable")]
+async fn a_fault_for_a_sandbox_that_was_not_kept_gives_the_fix() {
+    let faults = Sandbox::new().pool("sandboxed");
+    faults.reject_next(1);
+}
