@@ -103,3 +103,15 @@ fn abandoned_drains_and_dropped_private_pools_leave_nothing_behind() {
     });
     assert_eq!(memory.bytes_current, 0);
 }
+
+#[test]
+fn keys_of_calls_that_were_let_through_are_not_kept() {
+    let pool = Pool::builder("trial")
+        .max(0)
+        .enforce(false)
+        .build()
+        .unwrap();
+    let memory =
+        measure(|| (0..1000).for_each(|key| drop(pool.claim().key(key).try_acquire().unwrap())));
+    assert!(memory.bytes_current < IDLE_BYTES, "{memory:?}");
+}

@@ -104,7 +104,7 @@ fn check_reports_every_problem_at_once_with_its_place() {
             at(CALLS_A_PARENT)
         ),
         format!(
-            "`parent = \"left\"` {}, `parent = \"right\"` {};",
+            "`parent = \"left\"` {}, `parent = \"right\"` {}; give it in one place only. Its calls are rejected",
             at(LEFT),
             at(RIGHT)
         ),
