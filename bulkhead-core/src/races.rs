@@ -97,6 +97,7 @@ fn the_gate_decides_alone_whenever_the_pool_is_plain() {
         let _all = pool.claim().weight(MOST_PERMITS).try_acquire().unwrap();
         // With `tracing`, the first rejection is the scheduler's to log.
         assert!(pool.try_acquire().is_err());
+        assert_eq!(pool.stats().rejected, 1);
         assert!(matches!(gate.enter(1), Answer::Full));
         assert!(matches!(gate.enter(2), Answer::AskScheduler));
         assert_eq!(pool.stats().rejected, 2);

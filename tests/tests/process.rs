@@ -244,14 +244,14 @@ fn a_bad_variable_is_named_with_its_fix() {
         (
             "BULKHEAD_A_B__MAX",
             "1",
-            "[\"a-b\", \"a.b\"]; use the settings file",
+            "[\"A_B\", \"a-b\"]; use the settings file",
         ),
     ];
     for (name, value, expected) in cases {
         let Some(stderr) = in_child("a_bad_variable_is_named_with_its_fix", &[(name, value)])
         else {
             let _pools =
-                ["email", "a-b", "a.b"].map(|name| Pool::builder(name).register().unwrap());
+                ["email", "a-b", "A_B"].map(|name| Pool::builder(name).register().unwrap());
             let applied = Config::default()
                 .with_env()
                 .and_then(|config| config.apply());

@@ -180,3 +180,18 @@ async fn a_fault_for_a_sandbox_that_was_not_kept_gives_the_fix() {
     let faults = Sandbox::new().pool("sandboxed");
     faults.reject_next(1);
 }
+
+#[test]
+fn a_handle_from_another_sandbox_overrides_no_attribute() {
+    #[bulkhead(pool = "half-sized", queue = 1)]
+    async fn call() -> Result<(), Rejected> {
+        Ok(())
+    }
+
+    let builder = Pool::builder("half-sized").max(1).queue(0);
+    let pool = in_sandbox(async |_sandbox| builder.register().unwrap());
+    in_sandbox(async |_sandbox| {
+        let _permit = pool.try_acquire().unwrap();
+        assert!(poll(&mut Box::pin(call())).is_pending());
+    });
+}

@@ -53,11 +53,15 @@ fn a_queued_request_reaches_the_service_only_once_it_is_admitted() {
     let (pool, permit) = full(sized(1).queue(2));
     let calls = Arc::new(AtomicUsize::new(0));
     let eager = service_fn(|()| std::future::ready(Ok::<_, ()>(calls.fetch_add(1, SeqCst))));
-    let service = BulkheadLayer::new(pool).layer(eager);
+    let mut service = BulkheadLayer::new(pool).layer(eager);
     let [mut cancelled, mut kept] = [(); 2].map(|()| service.clone().oneshot(()));
     assert!(poll(&mut cancelled).is_pending() && poll(&mut kept).is_pending());
     drop((cancelled, permit));
     assert_eq!((calls.load(SeqCst), ready(kept)), (0, Ok(0)));
+
+    // One that need not wait goes straight to the service that was made ready.
+    let _response = ready(service.ready()).unwrap().call(());
+    assert_eq!(calls.load(SeqCst), 2);
 }
 
 #[test]
