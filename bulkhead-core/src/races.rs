@@ -171,6 +171,20 @@ fn a_release_at_the_gate_wakes_a_call_that_is_just_queueing() {
 }
 
 #[test]
+fn a_release_at_a_shut_gate_may_be_handed_on_by_a_third_party() {
+    model(|| {
+        let (pool, guarded) = (open(sized(1).queue(1)), Guarded::new());
+        let (permit, ticket) = (pool.try_acquire(), pool.enqueue().unwrap());
+        let holder = guarded.clone();
+        let release = thread::spawn(move || holder.visit(permit));
+        assert_eq!(pool.stats().in_use, 1);
+        guarded.visit(block_on(ticket));
+        release.join().unwrap();
+        assert_eq!(guarded.0.get(), 2);
+    });
+}
+
+#[test]
 fn three_calls_pass_one_permit_along() {
     model(|| {
         let (pool, guarded) = (open(sized(1).queue(2)), Guarded::new());
