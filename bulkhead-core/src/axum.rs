@@ -84,12 +84,13 @@ impl<C> AxumLayer<C> {
     }
 }
 
-impl<S, C: Clone> Layer<S> for AxumLayer<C> {
+impl<S: Clone, C: Clone> Layer<S> for AxumLayer<C> {
     type Service = AxumBulkhead<S, C>;
 
     fn layer(&self, inner: S) -> Self::Service {
         AxumBulkhead {
-            bulkhead: self.layer.layer(inner),
+            // `Handler::layer` wraps anew for each request, and only a clone can undo `poll_ready`.
+            bulkhead: self.layer.layer(inner).clone(),
             holds_for_body: self.holds_for_body,
         }
     }
@@ -113,7 +114,7 @@ pub struct AxumBulkhead<S, C = ()> {
 
 impl<S, C, R> Service<R> for AxumBulkhead<S, C>
 where
-    S: Service<R, Response: IntoResponse> + Clone,
+    S: Service<R, Response: IntoResponse>,
     C: Describes<R>,
 {
     type Response = Response;

@@ -8,7 +8,7 @@ pub(crate) use loom::sync::{Mutex, MutexGuard, atomic::AtomicU64};
 #[cfg(not(test))]
 pub(crate) use std::sync::{Mutex, MutexGuard, atomic::AtomicU64};
 
-/// No user code runs under this crate's locks, so poison says nothing about the data.
+/// No user code runs while this crate is changing its own data, so poison says nothing about it.
 pub(crate) fn unpoisoned<G>(locked: LockResult<G>) -> G {
     locked.unwrap_or_else(PoisonError::into_inner)
 }

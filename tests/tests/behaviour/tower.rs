@@ -2,12 +2,13 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::Poll;
 
 use bulkhead_core::tower::{BulkheadLayer, Error};
-use bulkhead_core::{Reason, Rejected};
+use bulkhead_core::{Reason, Rejected, UNLIMITED};
 use bulkhead_testing::Faults;
-use tokio::time::{Instant, sleep};
-use tower::limit::ConcurrencyLimit;
+use tokio::time::{Instant, sleep, timeout};
+use tower::limit::{ConcurrencyLimit, RateLimit, rate::Rate};
 use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 
 use crate::support::*;
@@ -68,7 +69,7 @@ fn a_queued_request_reaches_the_service_only_once_it_is_admitted() {
 fn a_queued_request_holds_none_of_a_shared_inner_limit_and_waits_for_it_later() {
     let (pool, permit) = full(sized(1).queue(1));
     let mut shared = ConcurrencyLimit::new(service_fn(async |()| Ok::<_, ()>(())), 1);
-    let mut service = BulkheadLayer::new(pool).layer(shared.clone());
+    let mut service = BulkheadLayer::new(pool).layer(shared.clone()).clone();
     let mut queued = Box::pin(ready(service.ready()).unwrap().call(()));
 
     let neighbours_call = ready(shared.ready()).unwrap().call(());
@@ -117,8 +118,95 @@ async fn outer_middleware_can_downcast_a_rejection_and_faults_apply() {
 fn a_rejected_request_gives_back_its_share_of_an_inner_limit() {
     let (pool, _permit) = full(sized(1));
     let mut shared = ConcurrencyLimit::new(service_fn(async |()| Ok::<_, ()>(())), 1);
-    let mut service = BulkheadLayer::new(pool).layer(shared.clone());
+    let mut service = BulkheadLayer::new(pool).layer(shared.clone()).clone();
     let response = ready(service.ready()).unwrap().call(());
     assert_eq!(rejection(ready(response)), Some(Reason::Full));
+    assert!(ready(shared.ready()).is_ok());
+}
+
+/// Answers with the time at which it was called, and takes one request in 10 ms. It is not `Clone`,
+/// remembers only the last waker, and panics if it is called before it is ready.
+fn paced() -> impl Service<(), Response = u128, Error = (), Future: Send> + Send {
+    let start = Instant::now();
+    let clock = service_fn(move |()| std::future::ready(Ok(start.elapsed().as_millis())));
+    RateLimit::new(clock, Rate::new(1, ms(10)))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_is_not_clone_is_guarded_and_its_backpressure_is_passed_on() {
+    let (pool, permit) = full(sized(1));
+    let mut service = BulkheadLayer::new(pool).layer(paced());
+    let refused = ready(service.ready()).unwrap().call(());
+    assert_eq!(rejection(refused.await), Some(Reason::Full));
+
+    drop(permit);
+    assert_eq!(ready(service.ready()).unwrap().call(()).await, Ok(0));
+    assert!(poll(&mut service.ready()).is_pending());
+}
+
+#[tokio::test(start_paused = true)]
+async fn queued_requests_take_turns_at_a_service_that_is_not_clone() {
+    let (pool, permit) = full(sized(3).queue(4));
+    let mut service = BulkheadLayer::new(pool.clone()).layer(paced());
+    let calls = [(); 5].map(|()| tokio::spawn(ready(service.ready()).unwrap().call(())));
+    assert_eq!(load(&pool), (3, 4));
+    drop((permit, service));
+
+    let mut outcomes = Vec::new();
+    for call in calls {
+        let outcome = timeout(ms(1000), call).await.unwrap().unwrap();
+        outcomes.push(outcome.ok());
+    }
+    assert_eq!(outcomes, [Some(0), Some(10), Some(20), Some(30), None]);
+    assert_eq!(load(&pool), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_request_passes_on_its_turn_at_a_lent_service() {
+    let (pool, permit) = full(sized(3).queue(UNLIMITED));
+    let mut service = BulkheadLayer::new(pool).layer(paced());
+    let [first, mut cancelled, last] =
+        [(); 3].map(|()| Box::pin(ready(service.ready()).unwrap().call(())));
+    drop(permit);
+    assert_eq!(first.await, Ok(0));
+    assert!(poll(&mut cancelled).is_pending());
+    let last = tokio::spawn(last);
+    sleep(ms(1)).await;
+
+    drop(cancelled);
+    assert_eq!(timeout(ms(1000), last).await.unwrap().unwrap(), Ok(10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lent_service_comes_back_without_going_back_on_its_readiness() {
+    let (pool, permit) = full(sized(1).queue(1));
+    let mut service = BulkheadLayer::new(pool).layer(paced());
+    let queued = ready(service.ready()).unwrap().call(());
+    assert!(ready(service.ready()).is_ok());
+    drop(permit);
+    assert_eq!(queued.await, Ok(0));
+
+    assert_eq!(ready(service.ready()).unwrap().call(()).await, Ok(10));
+    assert!(poll(&mut service.ready()).is_pending());
+}
+
+#[test]
+fn a_service_can_be_cloned_while_it_is_lent() {
+    let (pool, permit) = full(sized(2).queue(1));
+    let mut service = BulkheadLayer::new(pool).layer(service_fn(std::future::ready));
+    let mut queued = ready(service.ready()).unwrap().call(Ok::<_, ()>(1));
+    let clone = service.clone();
+    drop(permit);
+    assert_eq!(ready(clone.oneshot(Ok(2))), Ok(2));
+    assert_eq!(poll(&mut queued), Poll::Ready(Ok(1)));
+}
+
+#[test]
+fn an_axum_layer_that_wraps_anew_for_each_request_queues_without_the_inner_limit() {
+    let (pool, _permit) = full(sized(1).queue(1));
+    let mut shared = ConcurrencyLimit::new(service_fn(async |()| Ok::<_, ()>(())), 1);
+    let service = BulkheadLayer::new(pool).for_axum().layer(shared.clone());
+    let mut queued = Box::pin(service.oneshot(()));
+    assert!(poll(&mut queued).is_pending());
     assert!(ready(shared.ready()).is_ok());
 }

@@ -25,6 +25,8 @@
 //! # Ok(()) }
 //! ```
 
+mod inner;
+
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -33,6 +35,7 @@ use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
+use self::inner::{Deferred, Inner};
 use crate::claim::Claim;
 use crate::entry::Entry;
 use crate::pool::Pool;
@@ -69,7 +72,7 @@ impl<S, C: Clone> Layer<S> for BulkheadLayer<C> {
     type Service = Bulkhead<S, C>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let layer = self.clone();
+        let (inner, layer) = (Inner::new(inner), self.clone());
         Bulkhead { inner, layer }
     }
 }
@@ -114,12 +117,19 @@ pub(crate) use sealed::Describes;
 /// permit and a full pool does not stall a connection or a router. The permit is released when the
 /// response future completes or is dropped.
 ///
-/// The inner service must be `Clone`, because a request that queues takes a clone along, and cloning is
-/// the only way to undo `poll_ready` for one that is rejected. Wrap one
-/// that is not in `tower::buffer::Buffer`.
+/// # Requests that queue
+///
+/// The inner service need not be `Clone`. A request that queues is sent once it has been admitted and
+/// the inner service is ready again.
+///
+/// - A `Bulkhead` that is itself a clone gives each such request its own clone of the inner service.
+///   What `poll_ready` reserved, such as a slot in a shared `Buffer`, is given back while a request
+///   waits and when one is rejected. If you build a `Bulkhead` for each request, call a clone of it.
+/// - Any other lends its one inner service to those requests, in turn, and is always ready until they
+///   have been sent. What `poll_ready` reserved is kept for the next request to be sent.
 #[derive(Clone)]
 pub struct Bulkhead<S, C = ()> {
-    inner: S,
+    inner: Inner<S>,
     layer: BulkheadLayer<C>,
 }
 
@@ -144,7 +154,7 @@ impl<S, C> Bulkhead<S, C> {
 
 impl<S, C, R> Service<R> for Bulkhead<S, C>
 where
-    S: Service<R> + Clone,
+    S: Service<R>,
     C: Describes<R>,
 {
     type Response = S::Response;
@@ -160,14 +170,12 @@ where
     fn call(&mut self, request: R) -> Self::Future {
         let claim = self.layer.claim.describe(&request, self.layer.pool.claim());
         let entry = claim.enter(Mode::Wait);
-        let (running, deferred) = match entry.decision() {
-            Some(true) => (Some(self.inner.call(request)), None),
-            decision => {
-                // Readiness may reserve something that other pools need, such as a slot in a shared
-                // limit. Give it up; a waiter asks again once it is admitted.
-                self.inner = self.inner.clone();
-                let defer = || Box::new((self.inner.clone(), request));
-                (None, decision.is_none().then(defer))
+        let (running, deferred) = match (entry.decision(), self.inner.here()) {
+            (Some(true), Some(service)) => (Some(service.call(request)), None),
+            (decision, _) => {
+                self.inner.give_up_readiness();
+                let defer = || Box::new(self.inner.defer(request));
+                (None, (decision != Some(false)).then(defer))
             }
         };
         ResponseFuture {
@@ -185,7 +193,7 @@ pin_project! {
         // Fields drop in this order: the work, then its permit.
         #[pin]
         running: Option<S::Future>,
-        deferred: Option<Box<(S, R)>>,
+        deferred: Option<Box<Deferred<S, R>>>,
         entry: Entry,
     }
 }
@@ -219,15 +227,15 @@ impl<S: Service<R>, R> ResponseFuture<S, R> {
 
 #[cold]
 fn start_deferred<S: Service<R>, R>(
-    deferred: &mut Option<Box<(S, R)>>,
+    deferred: &mut Option<Box<Deferred<S, R>>>,
     cx: &mut Context<'_>,
 ) -> Poll<Result<S::Future, S::Error>> {
     let mut call = deferred.take().expect("polled after completion");
-    if call.0.poll_ready(cx)?.is_pending() {
+    if call.poll_ready(cx)?.is_pending() {
         *deferred = Some(call);
         return Poll::Pending;
     }
-    Poll::Ready(Ok(call.0.call(call.1)))
+    Poll::Ready(Ok(call.call()))
 }
 
 impl<S: Service<R>, R> Future for ResponseFuture<S, R> {
