@@ -169,6 +169,21 @@ impl Entry {
         mem::replace(&mut self.0, State::Spent)
     }
 
+    /// Moves the entry. A plain move copies it in wider words than it was just written in, which
+    /// stalls the processor for as long as the admission took.
+    #[cfg(feature = "tower")]
+    #[inline(always)]
+    pub(crate) fn moved(&mut self) -> Self {
+        match *self.0 {
+            State::Passed(engine, weight) => {
+                mem::forget(self.spend());
+                State::Passed(engine, weight).into()
+            }
+            State::Full(name) => State::Full(name).into(),
+            _ => self.spend().into(),
+        }
+    }
+
     /// Takes out the decision, which must have been made.
     #[inline(always)]
     pub(crate) fn take(&mut self) -> Result<Permit, Rejected> {

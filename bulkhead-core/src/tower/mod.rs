@@ -169,7 +169,7 @@ where
     #[inline]
     fn call(&mut self, request: R) -> Self::Future {
         let claim = self.layer.claim.describe(&request, self.layer.pool.claim());
-        let entry = claim.enter(Mode::Wait);
+        let mut entry = claim.enter(Mode::Wait);
         let (running, deferred) = match (entry.decision(), self.inner.here()) {
             (Some(true), Some(service)) => (Some(service.call(request)), None),
             (decision, _) => {
@@ -181,7 +181,7 @@ where
         ResponseFuture {
             running,
             deferred,
-            entry,
+            entry: entry.moved(),
         }
     }
 }
