@@ -59,7 +59,7 @@ impl PoolBuilder {
     }
 
     /// The longest wait in the queue. It needs a [`queue`](Self::queue), and a Tokio runtime with
-    /// timers. By default, and from 30 years up, there is no deadline.
+    /// timers. By default, and above 365 days, there is no deadline.
     pub fn max_wait(self, wait: Duration) -> Self {
         self.with(Setting::MaxWait, Value::Wait(wait))
     }

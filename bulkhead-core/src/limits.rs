@@ -13,6 +13,10 @@ pub(crate) const PERMIT_BITS: u32 = 47;
 /// The most permits that a pool can count.
 pub(crate) const MOST_PERMITS: usize = usize::MAX >> usize::BITS.saturating_sub(PERMIT_BITS);
 
+/// A longer wait gets no timer. The clock's arithmetic could overflow, and in Tokio 1.49 one timer
+/// beyond its wheel (2³⁶ ms, about two years) can delay the runtime's other timers or crash it.
+pub const LONGEST_TIMER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
 /// The default is a pool that has not been sized.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Limits {

@@ -52,10 +52,10 @@ impl Faults {
     /// From now on, each admitted call holds its permit this long before its body starts.
     ///
     /// The time is Tokio's, so it costs nothing when paused. `try_acquire` cannot wait, and is not
-    /// delayed.
+    /// delayed. More than 365 days is a [`stall`](Self::stall).
     #[track_caller]
     pub fn slow(&self, duration: Duration) {
-        self.delay(Some(duration));
+        self.delay((duration <= hook::LONGEST_TIMER).then_some(duration));
     }
 
     /// As [`slow`](Self::slow), but until [`heal`](Self::heal).

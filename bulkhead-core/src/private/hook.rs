@@ -8,6 +8,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::effects::Effects;
 use crate::engine::Engine;
+pub use crate::limits::LONGEST_TIMER;
 use crate::pool::Pool;
 use crate::registry::{Registry, sandboxes};
 use crate::rejected::{Reason, Rejected};

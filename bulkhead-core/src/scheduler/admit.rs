@@ -1,7 +1,5 @@
 //! The admission rule.
 
-use std::time::Duration;
-
 use tokio::time::Instant;
 
 use super::keys::KeyId;
@@ -9,11 +7,8 @@ use super::queue::Waiter;
 use super::{Grant, OWNER, Scheduler, Seat};
 use crate::effects::Effects;
 use crate::key::Key;
-use crate::limits::fits;
+use crate::limits::{LONGEST_TIMER, fits};
 use crate::rejected::Reason;
-
-/// A longer `max_wait` is no deadline, which keeps the clock's arithmetic from overflowing.
-const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 
 /// The kind of entry point that a call came through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,7 +114,7 @@ impl Scheduler {
         if member.queue.len() >= limits.queue {
             return Err(Reason::QueueFull);
         }
-        let wait = limits.max_wait.filter(|&wait| wait < FOR_EVER);
+        let wait = limits.max_wait.filter(|&wait| wait <= LONGEST_TIMER);
         let deadline = wait.map(|wait| Instant::now() + wait);
         let waiter = Waiter {
             key,

@@ -41,6 +41,18 @@ async fn heal_ends_stalls_and_delays_at_once() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn the_longest_delays_stall_and_delay_no_other_timer() {
+    for delay in OVER_A_YEAR {
+        let (pool, faults) = faulty(0);
+        faults.slow(delay);
+        let mut call = Box::pin(pool.run(async {}));
+        assert_pending_for_years(&mut call).await;
+        faults.heal();
+        assert_eq!(ready(call), Ok(()));
+    }
+}
+
 #[tokio::test]
 async fn cancelling_a_stalled_call_frees_its_permit() {
     let (pool, faults) = faulty(0);

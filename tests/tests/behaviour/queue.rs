@@ -3,7 +3,7 @@ use std::time::Duration;
 use bulkhead_core::{Reason, Rejected, UNLIMITED, bulkhead};
 use bulkhead_testing::Sandbox;
 use tokio::runtime::Builder;
-use tokio::time::{Instant, advance, sleep, timeout};
+use tokio::time::{Instant, advance, sleep};
 
 use crate::support::*;
 
@@ -84,31 +84,20 @@ async fn an_unpolled_waiter_past_its_deadline_makes_way_for_a_new_call() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_largest_queue_and_deadlines_just_wait() {
-    let years = |years: u64| Duration::from_secs(years * 365 * 24 * 60 * 60);
-    for wait in [
-        years(29),
-        years(30),
-        Duration::from_secs(u64::MAX >> 1),
-        Duration::MAX,
-    ] {
+async fn a_deadline_of_a_year_is_kept() {
+    let ((pool, _permit), start) = (full(sized(1).queue(1).max_wait(YEAR)), Instant::now());
+    assert_eq!(reason(pool.acquire().await), Reason::TimedOut);
+    assert_eq!(start.elapsed(), YEAR);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_largest_queue_and_deadlines_just_wait_and_delay_no_other_timer() {
+    for wait in OVER_A_YEAR {
         let (pool, permit) = full(sized(1).queue(UNLIMITED).max_wait(wait));
         let mut ticket = pool.enqueue().unwrap();
-        assert!(timeout(years(1), &mut ticket).await.is_err());
-        if wait < years(30) {
-            assert_eq!(
-                reason(timeout(years(29), ticket).await.unwrap()),
-                Reason::TimedOut
-            );
-        } else {
-            assert!(
-                timeout(years(29) + years(1) / 2, &mut ticket)
-                    .await
-                    .is_err()
-            );
-            drop(permit);
-            assert!(ticket.await.is_ok());
-        }
+        assert_pending_for_years(&mut ticket).await;
+        drop(permit);
+        assert!(ticket.await.is_ok());
     }
 }
 

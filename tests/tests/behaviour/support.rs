@@ -4,6 +4,17 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bulkhead_core::{Permit, Pool, PoolBuilder, Reason, Rejected};
+use tokio::time::{Instant, timeout};
+
+pub const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// The second is one turn of Tokio's timer wheel.
+pub const OVER_A_YEAR: [Duration; 4] = [
+    YEAR.saturating_add(ms(1)),
+    ms((1 << 36) + 1),
+    Duration::from_secs(u64::MAX >> 1),
+    Duration::MAX,
+];
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -46,6 +57,15 @@ pub fn ready<F: Future>(future: F) -> F::Output {
     match poll(&mut Box::pin(future)) {
         Poll::Ready(output) => output,
         Poll::Pending => panic!("it is still waiting"),
+    }
+}
+
+/// Needs paused time. Also checks that the timers set meanwhile are punctual.
+pub async fn assert_pending_for_years(future: &mut (impl Future + Unpin)) {
+    let start = Instant::now();
+    for years in 1..=40 {
+        assert!(timeout(YEAR, &mut *future).await.is_err());
+        assert_eq!(start.elapsed(), YEAR * years);
     }
 }
 
