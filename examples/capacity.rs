@@ -116,13 +116,11 @@ async fn main() -> Result<(), Error> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn borrowing_rejects_far_fewer_calls_than_a_strict_split() {
+async fn borrowing_rejects_a_tenth_as_many_as_a_strict_split() {
     let _sandbox = bulkhead_testing::Sandbox::new();
-    let split = run(Design::Split, [BURSTY; 3], LENGTH / 10).await.unwrap();
-    let borrowing = run(Design::Borrowing, [BURSTY; 3], LENGTH / 10)
-        .await
-        .unwrap();
-    assert!(rejections(&borrowing) * 5 <= rejections(&split));
+    let split = run(Design::Split, [BURSTY; 3], LENGTH).await.unwrap();
+    let borrowing = run(Design::Borrowing, [BURSTY; 3], LENGTH).await.unwrap();
+    assert!(rejections(&borrowing) * 10 <= rejections(&split));
     assert!(rejections(&split) > 0);
 }
 
