@@ -27,8 +27,7 @@ pub struct Blocking {
 impl Blocking {
     /// Everything that can refuse the call happens here, while a fallback still has the arguments.
     pub async fn admit(mut entry: Entry) -> Result<Self, Rejected> {
-        entry.admitted().await;
-        let permit = entry.take()?;
+        let permit = entry.permit().await?;
         let engine = permit.engine.clone();
         let hired = engine.threads.hire(&engine.name);
         Ok(Self {

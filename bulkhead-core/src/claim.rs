@@ -93,9 +93,7 @@ impl Claim {
     /// If the call can neither run nor wait, or loses its place.
     #[inline]
     pub async fn acquire(self) -> Result<Permit, Rejected> {
-        let mut entry = self.enter(Mode::Wait);
-        entry.admitted().await;
-        entry.take()
+        self.enter(Mode::Wait).permit().await
     }
 
     /// See [`Pool::enqueue`](crate::Pool::enqueue).

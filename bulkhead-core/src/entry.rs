@@ -231,6 +231,12 @@ impl Entry {
         self.poll_admitted(cx).map(|_| self.take())
     }
 
+    /// Waits for the decision, and takes it out.
+    #[inline(always)]
+    pub(crate) fn permit(&mut self) -> impl Future<Output = Result<Permit, Rejected>> {
+        poll_fn(|cx| self.poll_take(cx))
+    }
+
     /// Gives up the permit or the place.
     #[inline(always)]
     pub(crate) fn release(&mut self) {

@@ -111,8 +111,7 @@ impl Detached {
     /// Everything that can refuse the call happens here, while a fallback still has the arguments.
     #[inline]
     pub async fn admit(mut entry: Entry) -> Result<Self, Rejected> {
-        entry.admitted().await;
-        let permit = entry.take()?;
+        let permit = entry.permit().await?;
         let engine = permit.engine.clone();
         let runtime = Handle::try_current().map_err(|_| engine.reject(Reason::Closed))?;
         Ok(Self {

@@ -120,9 +120,7 @@ impl Pool {
     /// change of settings.
     #[inline]
     pub async fn acquire(&self) -> Result<Permit, Rejected> {
-        let mut entry = self.claim().enter(Mode::Wait);
-        entry.admitted().await;
-        entry.take()
+        self.claim().enter(Mode::Wait).permit().await
     }
 
     /// Takes a permit or a place in the queue now, to be awaited later.
@@ -145,6 +143,7 @@ impl Pool {
     /// As for [`acquire`](Self::acquire). `future` is then dropped without being polled.
     #[inline]
     pub async fn run<F: Future>(&self, future: F) -> Result<F::Output, Rejected> {
+        // Going through `Claim::run` would store `future` once more.
         let mut entry = self.claim().enter(Mode::Wait);
         if entry.admitted().await {
             Ok(future.await)

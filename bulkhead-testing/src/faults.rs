@@ -14,8 +14,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Injects faults into one pool.
 ///
-/// Faults last until [`heal`](Self::heal) or the end of the sandbox that this was made in; dropping this handle
-/// does not end them. A parent's faults apply to its members' calls.
+/// Faults last until [`heal`](Self::heal) or the end of the sandbox that this was made in;
+/// dropping this handle does not end them. A parent's faults apply to its members' calls.
 ///
 /// # Panics
 ///

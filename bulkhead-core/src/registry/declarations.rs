@@ -29,7 +29,7 @@ pub(super) fn catalog() -> Catalog {
         let place = Place::Code(declaration.file, declaration.line);
         let mut spec = catalog.put(declaration.pool, None).unwrap_or_default();
         spec.extend(declaration.settings, Layer::Attribute, &place);
-        catalog.add(declaration.pool, Some(spec));
+        catalog.add(declaration.pool, spec);
     }
     catalog
 }

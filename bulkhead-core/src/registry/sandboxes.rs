@@ -43,7 +43,9 @@ pub(crate) fn open(runtime: Id) -> Option<Sandbox> {
     let mut catalog = Catalog::default();
     for name in original.names() {
         // What an earlier test's handle left in the process must not reach this one.
-        catalog.add(name, original.draft(name).without_adopted());
+        if let Some(spec) = original.draft(name).without_adopted() {
+            catalog.add(name, spec);
+        }
     }
     let sandbox = Arc::new(Mutex::new(Registry::new(catalog, false)));
     let mut sandboxes = unpoisoned(SANDBOXES.lock());

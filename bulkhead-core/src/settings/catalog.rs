@@ -42,9 +42,8 @@ impl Catalog {
         old
     }
 
-    /// Adds a pool, if there is a spec, and creates every pool that it names as its parent.
-    pub(crate) fn add(&mut self, name: &str, spec: Option<Spec>) {
-        let Some(spec) = spec else { return };
+    /// Adds a pool, and creates every pool that it names as its parent.
+    pub(crate) fn add(&mut self, name: &str, spec: Spec) {
         for assignment in spec.all(Setting::Parent) {
             if let Value::Pool(parent) = &assignment.value {
                 self.specs.entry(parent.to_string()).or_default();

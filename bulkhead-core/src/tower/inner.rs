@@ -49,10 +49,8 @@ impl<S> Inner<S> {
     where
         S: Service<R>,
     {
-        if let Place::Lent { promised, .. } = self.place {
-            if !promised {
-                self.reclaim_or_promise();
-            }
+        if matches!(self.place, Place::Lent { promised, .. } if !promised) {
+            self.reclaim_or_promise();
         }
         // While it is lent, the pool bounds the requests that wait for it.
         self.here()
