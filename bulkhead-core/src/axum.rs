@@ -38,9 +38,9 @@ use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::permit::Held;
-use crate::rejected::{Reason, Rejected};
+use crate::call::permit::Held;
 use crate::tower::{Bulkhead, BulkheadLayer, Describes, Error};
+use crate::values::rejected::{Reason, Rejected};
 
 impl IntoResponse for Rejected {
     fn into_response(self) -> Response {

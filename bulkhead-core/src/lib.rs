@@ -66,55 +66,31 @@ pub mod tower;
 #[path = "private/mod.rs"]
 pub mod __private;
 
-mod blocking;
-mod builder;
-mod claim;
+mod call;
 #[cfg(feature = "config")]
 mod config;
-mod config_error;
-mod effects;
 mod engine;
-mod entry;
-mod gate;
-mod global;
-mod job;
-mod key;
-mod limits;
-#[cfg(feature = "tracing")]
-mod log;
-mod permit;
 mod pool;
-mod probes;
-#[cfg(test)]
-mod races;
 mod registry;
-mod rejected;
-mod scheduler;
 mod settings;
-mod shared;
-mod stats;
-mod sync;
-mod threads;
-mod ticket;
-#[cfg(feature = "_testing")]
-mod virtual_time;
-mod waiter;
+mod util;
+mod values;
 
 /// Runs an async function under a permit from a capped pool.
 ///
 #[doc = include_str!("attribute.md")]
 pub use bulkhead_macros::bulkhead;
 
-pub use crate::builder::PoolBuilder;
-pub use crate::claim::Claim;
+pub use crate::call::job::Job;
+pub use crate::call::permit::{Held, Permit};
 #[cfg(feature = "config")]
 pub use crate::config::Config;
-pub use crate::config_error::ConfigError;
-pub use crate::global::{check, pool, pools};
-pub use crate::job::Job;
-pub use crate::limits::UNLIMITED;
-pub use crate::permit::{Held, Permit};
 pub use crate::pool::Pool;
-pub use crate::rejected::{Reason, Rejected};
-pub use crate::stats::Stats;
-pub use crate::ticket::Ticket;
+pub use crate::pool::builder::PoolBuilder;
+pub use crate::pool::claim::Claim;
+pub use crate::pool::global::{check, pool, pools};
+pub use crate::pool::ticket::Ticket;
+pub use crate::settings::config_error::ConfigError;
+pub use crate::settings::limits::UNLIMITED;
+pub use crate::values::rejected::{Reason, Rejected};
+pub use crate::values::stats::Stats;

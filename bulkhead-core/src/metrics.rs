@@ -19,11 +19,11 @@
 
 use metrics::{Unit, counter, describe_counter, describe_gauge, describe_histogram, gauge};
 
-use crate::global::pools;
-use crate::limits::UNLIMITED;
+use crate::engine::probes::timing::{HOLD, Histograms, WAIT};
 use crate::pool::Pool;
-use crate::probes::timing::{HOLD, Histograms, WAIT};
-use crate::rejected::Reason;
+use crate::pool::global::pools;
+use crate::settings::limits::UNLIMITED;
+use crate::values::rejected::Reason;
 
 const LIMIT: &str = "bulkhead_limit";
 const IN_USE: &str = "bulkhead_in_use";

@@ -3,8 +3,8 @@
 use std::env;
 
 use super::{Section, values};
-use crate::config_error::ConfigError;
-use crate::settings::{Layer, Place, Setting};
+use crate::settings::config_error::ConfigError;
+use crate::settings::{Precedence, Setting, Source};
 
 const PREFIX: &str = "BULKHEAD_";
 
@@ -45,14 +45,14 @@ fn section(variable: &str, value: &str) -> Result<Option<Section>, String> {
             ))
         });
     };
-    let place = Place::Variable(variable.into());
+    let source = Source::Variable(variable.into());
     let (setting, value) = (setting.to_ascii_lowercase(), value.into());
-    let assignment = values::assignment(&setting, &value, Layer::Environment, place.clone())
+    let assignment = values::assignment(&setting, &value, Precedence::Environment, source.clone())
         .map_err(|problem| format!("pool {pool:?}: {problem}"))?;
     Ok(Some(Section {
         pool: pool.into(),
-        layer: Layer::Environment,
-        place,
+        precedence: Precedence::Environment,
+        source,
         assignments: vec![assignment],
     }))
 }

@@ -4,8 +4,8 @@ use toml::de::{DeTable, Error};
 use toml::{Table, Value};
 
 use super::{Section, values};
-use crate::config_error::ConfigError;
-use crate::settings::{Layer, Place};
+use crate::settings::config_error::ConfigError;
+use crate::settings::{Precedence, Source};
 
 const LARGEST: usize = 1 << 20;
 const LAYOUT: &str = "write each pool as a `[pools.NAME]` table, with settings such as `max = 8`";
@@ -55,15 +55,15 @@ pub(super) fn sections(document: &Table) -> Result<Vec<Section>, ConfigError> {
             };
             let mut assignments = Vec::new();
             for (setting, value) in settings {
-                match values::assignment(setting, value, Layer::File, Place::File) {
+                match values::assignment(setting, value, Precedence::File, Source::File) {
                     Ok(assignment) => assignments.push(assignment),
                     Err(problem) => problems.push(format!("pool {pool:?}: {problem}")),
                 }
             }
             sections.push(Section {
                 pool: pool.clone(),
-                layer: Layer::File,
-                place: Place::File,
+                precedence: Precedence::File,
+                source: Source::File,
                 assignments,
             });
         }

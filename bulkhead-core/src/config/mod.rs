@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, de};
 
-use crate::config_error::ConfigError;
 use crate::registry;
-use crate::settings::{Assignment, Catalog, Layer, Place, Spec};
+use crate::settings::config_error::ConfigError;
+use crate::settings::{Assignment, Catalog, Precedence, Source, Spec};
 
 /// Settings for global pools that an operator can change without a deploy.
 ///
@@ -52,8 +52,8 @@ pub struct Config {
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Section {
     pool: String,
-    layer: Layer,
-    place: Place,
+    precedence: Precedence,
+    source: Source,
     assignments: Vec<Assignment>,
 }
 
@@ -77,7 +77,8 @@ impl Config {
     ///
     /// With every unknown setting and unusable value.
     pub fn with_env(mut self) -> Result<Self, ConfigError> {
-        self.pools.retain(|pool| pool.layer != Layer::Environment);
+        self.pools
+            .retain(|pool| pool.precedence != Precedence::Environment);
         self.pools.extend(environment::sections()?);
         Ok(self)
     }
@@ -129,12 +130,12 @@ impl Config {
 
 impl Section {
     fn find_pool<'a>(&'a self, catalog: &'a Catalog) -> Result<&'a str, String> {
-        let Self { pool, place, .. } = self;
-        if self.layer == Layer::File && catalog.get(pool).is_some() {
+        let Self { pool, source, .. } = self;
+        if self.precedence == Precedence::File && catalog.get(pool).is_some() {
             return Ok(pool);
         }
-        let spell = |name: &str| match self.layer {
-            Layer::Environment => environment::spelling(name),
+        let spell = |name: &str| match self.precedence {
+            Precedence::Environment => environment::spelling(name),
             _ => name.into(),
         };
         let matching: Vec<_> = catalog
@@ -146,12 +147,12 @@ impl Section {
             [] => {
                 let nearest = values::suggest(pool, catalog.names().map(spell));
                 Err(format!(
-                    "unknown pool {pool:?} {place};{nearest} name it in an attribute or register \
+                    "unknown pool {pool:?} {source};{nearest} name it in an attribute or register \
                      it first, or else remove it"
                 ))
             }
             _ => Err(format!(
-                "{pool:?} {place} could be any of the pools {matching:?}; use the settings file \
+                "{pool:?} {source} could be any of the pools {matching:?}; use the settings file \
                  for these"
             )),
         }

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use toml::Value as Written;
 
-use crate::limits::UNLIMITED;
-use crate::settings::{Assignment, Layer, Place, Setting, Value};
+use crate::settings::limits::UNLIMITED;
+use crate::settings::{Assignment, Precedence, Setting, Source, Value};
 
 pub(super) fn assignment(
     name: &str,
     written: &Written,
-    layer: Layer,
-    place: Place,
+    precedence: Precedence,
+    source: Source,
 ) -> Result<Assignment, String> {
     let Some(setting) = Setting::ALL.into_iter().find(|known| known.name() == name) else {
         if written.is_table() {
             return Err(format!(
-                "{name:?} {place} is a table, not a setting; put a pool's name in quotes if it has \
+                "{name:?} {source} is a table, not a setting; put a pool's name in quotes if it has \
                  a dot, as in `[pools.\"api.v2\"]`"
             ));
         }
@@ -26,7 +26,7 @@ pub(super) fn assignment(
         let nearest = suggest(name, names.iter().map(|&name| name.into()));
         let names = names.join(", ");
         return Err(format!(
-            "unknown setting {name:?} {place};{nearest} use one of {names}"
+            "unknown setting {name:?} {source};{nearest} use one of {names}"
         ));
     };
 
@@ -42,10 +42,10 @@ pub(super) fn assignment(
         Ok(value) => Ok(Assignment {
             setting,
             value,
-            layer,
-            place,
+            precedence,
+            source,
         }),
-        Err(fix) => Err(format!("`{name} = {shown}` {place} cannot be used; {fix}")),
+        Err(fix) => Err(format!("`{name} = {shown}` {source} cannot be used; {fix}")),
     }
 }
 

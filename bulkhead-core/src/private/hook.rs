@@ -6,16 +6,16 @@ use std::sync::{Arc, Mutex};
 use tokio::runtime::Id;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::effects::Effects;
 use crate::engine::Engine;
-pub use crate::limits::LONGEST_TIMER;
+use crate::engine::effects::Effects;
+use crate::engine::scheduler::faults::{Delayer, Injected};
 use crate::pool::Pool;
 use crate::registry::{Registry, sandboxes};
-use crate::rejected::{Reason, Rejected};
-use crate::scheduler::faults::{Delayer, Injected};
-use crate::shared::Shared;
-use crate::stats::Stats;
-use crate::sync::unpoisoned;
+pub use crate::settings::limits::LONGEST_TIMER;
+use crate::util::shared::Shared;
+use crate::util::sync::unpoisoned;
+use crate::values::rejected::{Reason, Rejected};
+use crate::values::stats::Stats;
 
 pub fn rejected(pool: &str, reason: Reason) -> Rejected {
     Rejected::new(Shared::counted(pool.into()), reason)
@@ -43,8 +43,13 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         sandboxes::close(self.runtime);
-        let guests = mem::take(&mut unpoisoned(self.registry.lock()).guests);
-        for pool in guests.into_iter().map(Target).chain(self.pools()) {
+        let faulted_private_pools =
+            mem::take(&mut unpoisoned(self.registry.lock()).faulted_private_pools);
+        for pool in faulted_private_pools
+            .into_iter()
+            .map(Target)
+            .chain(self.pools())
+        {
             pool.heal();
         }
     }
@@ -58,7 +63,9 @@ impl Target {
     pub fn of(pool: &Pool) -> Self {
         let engine = pool.engine();
         if let (false, Some(sandbox)) = (engine.is_global, sandboxes::current()) {
-            unpoisoned(sandbox.lock()).guests.push(engine.clone());
+            unpoisoned(sandbox.lock())
+                .faulted_private_pools
+                .push(engine.clone());
         }
         Self(engine)
     }

@@ -15,18 +15,18 @@ use std::borrow::Borrow;
 pub use linkme;
 use once_cell::sync::OnceCell;
 
-pub use crate::blocking::Blocking;
-pub use crate::claim::Claim;
+pub use crate::call::blocking::Blocking;
+pub use crate::call::entry::Entry;
+pub use crate::call::job::Detached;
 use crate::engine::Engine;
-pub use crate::entry::Entry;
-pub use crate::job::Detached;
+use crate::engine::scheduler::Mode;
 use crate::pool::Pool;
+pub use crate::pool::claim::Claim;
 use crate::registry;
 pub use crate::registry::{DECLARATIONS, Declaration};
-use crate::rejected::Rejected;
-use crate::scheduler::Mode;
 pub use crate::settings::{Setting, Value};
-use crate::shared::Shared;
+use crate::util::shared::Shared;
+use crate::values::rejected::Rejected;
 
 /// An attribute's link to its global pool, which is looked up by name only once.
 pub struct Site {

@@ -1,6 +1,6 @@
 //! The attributes of the whole program, gathered by the linker.
 
-use crate::settings::{Catalog, Layer, Place, Setting, Value};
+use crate::settings::{Catalog, Precedence, Setting, Source, Value};
 
 /// One `#[bulkhead(pool = "name", ..)]`.
 #[doc(hidden)]
@@ -26,9 +26,9 @@ pub(super) fn catalog() -> Catalog {
 
     let mut catalog = Catalog::default();
     for declaration in declarations {
-        let place = Place::Code(declaration.file, declaration.line);
+        let source = Source::Code(declaration.file, declaration.line);
         let mut spec = catalog.put(declaration.pool, None).unwrap_or_default();
-        spec.extend(declaration.settings, Layer::Attribute, &place);
+        spec.extend(declaration.settings, Precedence::Attribute, &source);
         catalog.add(declaration.pool, spec);
     }
     catalog

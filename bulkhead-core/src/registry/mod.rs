@@ -11,12 +11,12 @@ use std::sync::Mutex;
 use once_cell::sync::Lazy;
 
 pub use self::declarations::{DECLARATIONS, Declaration};
-use crate::config_error::ConfigError;
-use crate::effects::Effects;
 use crate::engine::Engine;
-use crate::settings::{Catalog, Layer, Place, Problem, Setting, Spec, Value};
-use crate::shared::Shared;
-use crate::sync::unpoisoned;
+use crate::engine::effects::Effects;
+use crate::settings::config_error::ConfigError;
+use crate::settings::{Catalog, Precedence, Problem, Setting, Source, Spec, Value};
+use crate::util::shared::Shared;
+use crate::util::sync::unpoisoned;
 
 static PROCESS: Lazy<Mutex<Registry>> =
     Lazy::new(|| Mutex::new(Registry::new(declarations::catalog(), true)));
@@ -29,7 +29,7 @@ pub(crate) struct Registry {
     is_permanent: bool,
     /// Private pools that were given faults in this sandbox.
     #[cfg(feature = "_testing")]
-    pub(crate) guests: Vec<Shared<Engine>>,
+    pub(crate) faulted_private_pools: Vec<Shared<Engine>>,
 }
 
 struct Live {
@@ -72,7 +72,7 @@ impl Registry {
             pools: BTreeMap::new(),
             is_permanent,
             #[cfg(feature = "_testing")]
-            guests: Vec::new(),
+            faulted_private_pools: Vec::new(),
         };
         registry
             .update_engines(&names, &mut Effects::default())
@@ -106,19 +106,29 @@ impl Registry {
         &mut self,
         name: &str,
         settings: &[(Setting, Value)],
-        place: &Place,
+        source: &Source,
         effects: &mut Effects,
     ) -> Result<Shared<Engine>, ConfigError> {
         let mut spec = self.catalog.draft(name);
-        spec.extend(settings, Layer::Builder, place);
+        spec.extend(settings, Precedence::Builder, source);
         self.change(vec![(name.into(), spec)], effects)?;
         self.warn_at_first_use(name, effects);
         Ok(self.engine(name))
     }
 
-    pub(crate) fn set_max(&mut self, name: &str, max: usize, place: &Place, effects: &mut Effects) {
+    pub(crate) fn set_max(
+        &mut self,
+        name: &str,
+        max: usize,
+        source: &Source,
+        effects: &mut Effects,
+    ) {
         let mut spec = self.catalog.draft(name);
-        spec.extend(&[(Setting::Max, Value::Count(max))], Layer::SetMax, place);
+        spec.extend(
+            &[(Setting::Max, Value::Count(max))],
+            Precedence::SetMax,
+            source,
+        );
         self.catalog.put(name, Some(spec));
         self.configure(name, effects);
     }

@@ -8,11 +8,11 @@ use once_cell::sync::Lazy;
 use tokio::runtime::{Handle, Id};
 
 use super::{PROCESS, Registry, with};
-use crate::effects::Effects;
 use crate::engine::Engine;
+use crate::engine::effects::Effects;
 use crate::settings::{Catalog, Setting, Spec};
-use crate::shared::Shared;
-use crate::sync::unpoisoned;
+use crate::util::shared::Shared;
+use crate::util::sync::unpoisoned;
 
 type Sandbox = Arc<Mutex<Registry>>;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Setting, Spec, Value};
-use crate::limits::Limits;
+use crate::settings::limits::Limits;
 
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {

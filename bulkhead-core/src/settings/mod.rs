@@ -1,6 +1,8 @@
 //! Every value that was given for a pool, who gave it, and which one holds.
 
 mod catalog;
+pub(crate) mod config_error;
+pub(crate) mod limits;
 mod validate;
 
 use std::borrow::Cow;
@@ -11,7 +13,7 @@ use std::time::Duration;
 
 pub(crate) use self::catalog::Catalog;
 pub(crate) use self::validate::Problem;
-use crate::limits::{Limits, UNLIMITED};
+use crate::settings::limits::{Limits, UNLIMITED};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
@@ -83,7 +85,7 @@ impl fmt::Display for Value {
 
 /// Weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Layer {
+pub(crate) enum Precedence {
     Attribute,
     /// Brought along by a handle that was registered elsewhere, in or out of a sandbox.
     #[cfg(feature = "_testing")]
@@ -96,7 +98,7 @@ pub(crate) enum Layer {
     SetMax,
 }
 
-impl Layer {
+impl Precedence {
     /// Whether a `Config` sets it.
     fn is_operators(self) -> bool {
         Self::Builder < self && self < Self::SetMax
@@ -105,7 +107,7 @@ impl Layer {
 
 /// Where a value was given.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Place {
+pub(crate) enum Source {
     Code(&'static str, u32),
     #[cfg(feature = "config")]
     File,
@@ -113,7 +115,7 @@ pub(crate) enum Place {
     Variable(String),
 }
 
-impl Place {
+impl Source {
     #[track_caller]
     pub(crate) fn caller() -> Self {
         let caller = Location::caller();
@@ -121,7 +123,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Code(file, line) => write!(f, "at {file}:{line}"),
@@ -137,14 +139,14 @@ impl fmt::Display for Place {
 pub(crate) struct Assignment {
     pub(crate) setting: Setting,
     pub(crate) value: Value,
-    pub(crate) layer: Layer,
-    pub(crate) place: Place,
+    pub(crate) precedence: Precedence,
+    pub(crate) source: Source,
 }
 
 impl fmt::Display for Assignment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let setting = self.setting.name();
-        write!(f, "`{setting} = {}` {}", self.value, self.place)
+        write!(f, "`{setting} = {}` {}", self.value, self.source)
     }
 }
 
@@ -153,33 +155,39 @@ impl fmt::Display for Assignment {
 pub(crate) struct Spec {
     assignments: Vec<Assignment>,
     /// The attributes that name it, or else where it was first registered.
-    mentions: Vec<(Layer, Place)>,
+    mentions: Vec<(Precedence, Source)>,
     /// Whether a function with one of those attributes has run.
     pub(crate) was_called: bool,
 }
 
 impl Spec {
     /// Takes the settings of an attribute, a builder or `set_max`.
-    pub(crate) fn extend(&mut self, settings: &[(Setting, Value)], layer: Layer, place: &Place) {
-        if layer == Layer::Attribute || self.mentions.is_empty() {
-            self.mentions.push((layer, place.clone()));
+    pub(crate) fn extend(
+        &mut self,
+        settings: &[(Setting, Value)],
+        precedence: Precedence,
+        source: &Source,
+    ) {
+        if precedence == Precedence::Attribute || self.mentions.is_empty() {
+            self.mentions.push((precedence, source.clone()));
         }
         for (setting, value) in settings.iter().cloned() {
-            let place = place.clone();
+            let source = source.clone();
             self.assign(Assignment {
                 setting,
                 value,
-                layer,
-                place,
+                precedence,
+                source,
             });
         }
     }
 
     /// Attributes accumulate. Any other layer replaces its own value, and ends a `set_max`.
     pub(crate) fn assign(&mut self, new: Assignment) {
-        if new.layer != Layer::Attribute {
+        if new.precedence != Precedence::Attribute {
             self.assignments.retain(|old| {
-                old.setting != new.setting || ![new.layer, Layer::SetMax].contains(&old.layer)
+                old.setting != new.setting
+                    || ![new.precedence, Precedence::SetMax].contains(&old.precedence)
             });
         }
         self.assignments.push(new);
@@ -189,9 +197,10 @@ impl Spec {
     #[cfg(feature = "config")]
     pub(crate) fn forget_config(&mut self) -> bool {
         let before = self.assignments.len();
-        let had_max = self.all(Setting::Max).any(|a| a.layer.is_operators());
-        self.assignments
-            .retain(|a| !(a.layer.is_operators() || had_max && a.layer == Layer::SetMax));
+        let had_max = self.all(Setting::Max).any(|a| a.precedence.is_operators());
+        self.assignments.retain(|a| {
+            !(a.precedence.is_operators() || had_max && a.precedence == Precedence::SetMax)
+        });
         self.assignments.len() < before
     }
 
@@ -203,7 +212,7 @@ impl Spec {
 
     /// The strongest layer's value, and among attributes the smallest.
     fn winner(&self, setting: Setting) -> Option<&Assignment> {
-        (self.all(setting)).max_by_key(|a| (a.layer, Reverse((&a.value, &a.place))))
+        (self.all(setting)).max_by_key(|a| (a.precedence, Reverse((&a.value, &a.source))))
     }
 
     fn value(&self, setting: Setting) -> Option<&Value> {
@@ -218,7 +227,9 @@ impl Spec {
     }
 
     fn attributes_disagree(&self, setting: Setting) -> bool {
-        let mut attributes = self.all(setting).filter(|a| a.layer == Layer::Attribute);
+        let mut attributes = self
+            .all(setting)
+            .filter(|a| a.precedence == Precedence::Attribute);
         let first = attributes.next().map(|a| &a.value);
         attributes.any(|other| Some(&other.value) != first)
     }
@@ -231,7 +242,7 @@ impl Spec {
     pub(crate) fn parent(&self) -> Option<&str> {
         let winner = self.winner(Setting::Parent)?;
         let disputed =
-            winner.layer == Layer::Attribute && self.attributes_disagree(Setting::Parent);
+            winner.precedence == Precedence::Attribute && self.attributes_disagree(Setting::Parent);
         match &winner.value {
             Value::Pool(name) if !disputed => Some(name),
             _ => None,
@@ -260,11 +271,12 @@ impl Spec {
     #[cfg(feature = "_testing")]
     pub(crate) fn fill_from(&mut self, other: &Self) {
         for assignment in &other.assignments {
-            let was_built = [Layer::Adopted, Layer::Builder].contains(&assignment.layer);
+            let was_built =
+                [Precedence::Adopted, Precedence::Builder].contains(&assignment.precedence);
             if was_built && self.winner(assignment.setting).is_none() {
-                let layer = Layer::Adopted;
+                let precedence = Precedence::Adopted;
                 self.assign(Assignment {
-                    layer,
+                    precedence,
                     ..assignment.clone()
                 });
             }
@@ -275,7 +287,8 @@ impl Spec {
     #[cfg(feature = "_testing")]
     pub(crate) fn without_adopted(mut self) -> Option<Self> {
         let was_empty = self.assignments.is_empty();
-        self.assignments.retain(|a| a.layer != Layer::Adopted);
+        self.assignments
+            .retain(|a| a.precedence != Precedence::Adopted);
         (was_empty || !self.assignments.is_empty() || !self.mentions.is_empty()).then_some(self)
     }
 }

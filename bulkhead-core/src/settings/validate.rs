@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Assignment, Catalog, Layer, Setting, Spec, Value};
+use super::{Assignment, Catalog, Precedence, Setting, Spec, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Problem {
@@ -45,7 +45,10 @@ impl Spec {
                 && (setting != Setting::Parent || self.parent().is_none())
         };
         Setting::ALL.into_iter().filter(disputed).map(|setting| {
-            let given = list(self.all(setting).filter(|a| a.layer == Layer::Attribute));
+            let given = list(
+                self.all(setting)
+                    .filter(|a| a.precedence == Precedence::Attribute),
+            );
             let outcome = match setting {
                 Setting::Parent => "Its calls are rejected meanwhile",
                 _ => "The smallest holds meanwhile, unless it is overridden at run time",
@@ -62,7 +65,8 @@ impl Spec {
         let limits = self.limits();
         if let Some(wait) = self.winner(Setting::MaxWait) {
             // A stronger layer may switch the queue off, and leave the deadline idle.
-            let switched_off = (self.winner(Setting::Queue)).is_some_and(|q| q.layer > wait.layer);
+            let switched_off =
+                (self.winner(Setting::Queue)).is_some_and(|q| q.precedence > wait.precedence);
             if limits.queue == 0 && !switched_off && wait.value != Value::Wait(Duration::MAX) {
                 findings.forbid(&format!(
                     "{wait} needs a queue to wait in; set `queue` above 0, or remove `max_wait`"
@@ -123,12 +127,12 @@ impl Catalog {
         let pool = findings.pool;
         let as_parent =
             (self.members(pool)).filter_map(|(_, member)| member.winner(Setting::Parent));
-        let mentions = spec.mentions.iter().map(|(_, place)| place);
-        let places = list(mentions.chain(as_parent.map(|parent| &parent.place)));
+        let mentions = spec.mentions.iter().map(|(_, source)| source);
+        let sources = list(mentions.chain(as_parent.map(|parent| &parent.source)));
         // A parent whose members have all left is named nowhere, and does no harm.
-        if !places.is_empty() {
+        if !sources.is_empty() {
             findings.report(&format!(
-                "it is named {places}, but has no `max`; check the spelling, or size it in an \
+                "it is named {sources}, but has no `max`; check the spelling, or size it in an \
                  attribute or with `Pool::builder({pool:?}).max(n).register()`"
             ));
         }
@@ -178,7 +182,11 @@ impl Catalog {
                 "{enforce} is set on a parent, whose total is always hard; remove `enforce`"
             ));
         }
-        for given in spec.assignments.iter().filter(|a| a.layer.is_operators()) {
+        for given in spec
+            .assignments
+            .iter()
+            .filter(|a| a.precedence.is_operators())
+        {
             if ![Setting::Max, Setting::Enforce].contains(&given.setting) {
                 findings.forbid(&format!(
                     "{given} has no effect on a parent, which takes no calls; set it on a member"
@@ -186,12 +194,12 @@ impl Catalog {
             }
         }
         // An attribute that gives `max` may be there only to size the parent.
-        for (layer, place) in &spec.mentions {
+        for (precedence, source) in &spec.mentions {
             let only_sizes =
-                !spec.was_called && spec.all(Setting::Max).any(|max| max.place == *place);
-            if *layer == Layer::Attribute && !only_sizes {
+                !spec.was_called && spec.all(Setting::Max).any(|max| max.source == *source);
+            if *precedence == Precedence::Attribute && !only_sizes {
                 findings.report(&format!(
-                    "it is called {place}, but a parent takes no calls; call one of its members"
+                    "it is called {source}, but a parent takes no calls; call one of its members"
                 ));
             }
         }

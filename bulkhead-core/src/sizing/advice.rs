@@ -3,9 +3,9 @@
 use std::fmt;
 
 use crate::engine::Engine;
-use crate::limits::{Limits, UNLIMITED};
-use crate::probes::demand::Counts;
-use crate::rejected::Reason;
+use crate::engine::probes::demand::Counts;
+use crate::settings::limits::{Limits, UNLIMITED};
+use crate::values::rejected::Reason;
 
 /// Advice rests on the calls that the target lets go. With fewer than this, it is mostly chance.
 const CALLS_IN_THE_TAIL: f64 = 50.0;

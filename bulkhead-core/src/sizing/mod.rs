@@ -31,10 +31,10 @@ pub use self::advice::Advice;
 use self::advice::Sample;
 pub use self::report::Report;
 use self::report::Row;
-use crate::config_error::ConfigError;
 use crate::engine::Engine;
 use crate::pool::Pool;
-use crate::shared::Shared;
+use crate::settings::config_error::ConfigError;
+use crate::util::shared::Shared;
 
 /// Records the demand on some pools until it is dropped.
 ///

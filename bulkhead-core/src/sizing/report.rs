@@ -5,7 +5,7 @@ use std::fmt;
 use toml_writer::ToTomlKey;
 
 use super::advice::Advice;
-use crate::limits::{Limits, UNLIMITED};
+use crate::settings::limits::{Limits, UNLIMITED};
 
 /// Advice for each recorded pool, from [`Recording::report`](super::Recording::report). It displays
 /// as a table.

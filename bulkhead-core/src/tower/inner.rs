@@ -9,19 +9,19 @@ use std::{fmt, mem};
 
 use tower_service::Service;
 
-use crate::entry::Entry;
-use crate::limits::UNLIMITED;
+use crate::call::entry::Entry;
+use crate::engine::scheduler::Mode;
 use crate::pool::Pool;
-use crate::scheduler::Mode;
-use crate::sync::unpoisoned;
+use crate::settings::limits::UNLIMITED;
+use crate::util::sync::unpoisoned;
 
 pub(super) struct Inner<S> {
-    place: Place<S>,
+    custody: Custody<S>,
     /// Generic code cannot ask whether `S` is `Clone`, but a clone can remember that it is.
     clone: Option<fn(&S) -> S>,
 }
 
-enum Place<S> {
+enum Custody<S> {
     Here(S),
     Lent {
         loan: Arc<Loan<S>>,
@@ -40,8 +40,11 @@ struct Loan<S> {
 
 impl<S> Inner<S> {
     pub(super) fn new(service: S) -> Self {
-        let place = Place::Here(service);
-        Self { place, clone: None }
+        let custody = Custody::Here(service);
+        Self {
+            custody,
+            clone: None,
+        }
     }
 
     #[inline]
@@ -49,7 +52,7 @@ impl<S> Inner<S> {
     where
         S: Service<R>,
     {
-        if matches!(self.place, Place::Lent { promised, .. } if !promised) {
+        if matches!(self.custody, Custody::Lent { promised, .. } if !promised) {
             self.reclaim_or_promise();
         }
         // While it is lent, the pool bounds the requests that wait for it.
@@ -59,23 +62,23 @@ impl<S> Inner<S> {
 
     #[cold]
     fn reclaim_or_promise(&mut self) {
-        self.place = match mem::replace(&mut self.place, Place::Moving) {
-            Place::Lent { loan, .. } => match Arc::try_unwrap(loan) {
-                Ok(loan) => Place::Here(unpoisoned(loan.service.into_inner())),
-                Err(loan) => Place::Lent {
+        self.custody = match mem::replace(&mut self.custody, Custody::Moving) {
+            Custody::Lent { loan, .. } => match Arc::try_unwrap(loan) {
+                Ok(loan) => Custody::Here(unpoisoned(loan.service.into_inner())),
+                Err(loan) => Custody::Lent {
                     loan,
                     promised: true,
                 },
             },
-            place => place,
+            custody => custody,
         };
     }
 
     /// The service that `poll_ready` asked, unless it is lent.
     #[inline]
     pub(super) fn here(&mut self) -> Option<&mut S> {
-        match &mut self.place {
-            Place::Here(service) => Some(service),
+        match &mut self.custody {
+            Custody::Here(service) => Some(service),
             _ => None,
         }
     }
@@ -84,7 +87,7 @@ impl<S> Inner<S> {
     /// pools need, such as a slot in a shared limit, and only dropping the service frees that.
     #[inline]
     pub(super) fn give_up_readiness(&mut self) {
-        if let (Place::Here(service), Some(clone)) = (&mut self.place, self.clone) {
+        if let (Custody::Here(service), Some(clone)) = (&mut self.custody, self.clone) {
             *service = clone(service);
         }
     }
@@ -92,26 +95,26 @@ impl<S> Inner<S> {
     /// Keeps a request until it can be sent.
     #[cold]
     pub(super) fn defer<R>(&mut self, request: R) -> Deferred<S, R> {
-        let access = match (&self.place, self.clone) {
-            (Place::Here(service), Some(clone)) => Access::Own(clone(service)),
+        let access = match (&self.custody, self.clone) {
+            (Custody::Here(service), Some(clone)) => Access::Own(clone(service)),
             _ => Access::Borrowed(self.lend(), None),
         };
         Deferred { access, request }
     }
 
     fn lend(&mut self) -> Arc<Loan<S>> {
-        let loan = match mem::replace(&mut self.place, Place::Moving) {
-            Place::Here(service) => {
+        let loan = match mem::replace(&mut self.custody, Custody::Moving) {
+            Custody::Here(service) => {
                 let turns = Pool::builder("turns").max(1).queue(UNLIMITED).build();
                 Arc::new(Loan {
                     service: Mutex::new(service),
                     turns: turns.expect("these settings are valid"),
                 })
             }
-            Place::Lent { loan, .. } => loan,
-            Place::Moving => unreachable!("every move is completed"),
+            Custody::Lent { loan, .. } => loan,
+            Custody::Moving => unreachable!("every move is completed"),
         };
-        self.place = Place::Lent {
+        self.custody = Custody::Lent {
             loan: Arc::clone(&loan),
             promised: false,
         };
@@ -120,10 +123,10 @@ impl<S> Inner<S> {
 
     #[inline]
     fn inspect<T>(&self, look: impl FnOnce(&S) -> T) -> T {
-        match &self.place {
-            Place::Here(service) => look(service),
-            Place::Lent { loan, .. } => look(&*unpoisoned(loan.service.lock())),
-            Place::Moving => unreachable!("every move is completed"),
+        match &self.custody {
+            Custody::Here(service) => look(service),
+            Custody::Lent { loan, .. } => look(&*unpoisoned(loan.service.lock())),
+            Custody::Moving => unreachable!("every move is completed"),
         }
     }
 }
@@ -131,7 +134,7 @@ impl<S> Inner<S> {
 impl<S: Clone> Clone for Inner<S> {
     fn clone(&self) -> Self {
         Self {
-            place: Place::Here(self.inspect(S::clone)),
+            custody: Custody::Here(self.inspect(S::clone)),
             clone: Some(S::clone),
         }
     }

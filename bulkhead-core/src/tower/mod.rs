@@ -36,11 +36,11 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use self::inner::{Deferred, Inner};
-use crate::claim::Claim;
-use crate::entry::Entry;
+use crate::call::entry::Entry;
+use crate::engine::scheduler::Mode;
 use crate::pool::Pool;
-use crate::rejected::Rejected;
-use crate::scheduler::Mode;
+use crate::pool::claim::Claim;
+use crate::values::rejected::Rejected;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 

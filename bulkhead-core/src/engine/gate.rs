@@ -1,0 +1,171 @@
+//! The lock-free path: one atomic word that admits and releases plain calls.
+//!
+//! The scheduler, under the pool's lock, owns the truth. Each time the lock is given up, it lends
+//! the gate the room that calls may take without asking; each time the lock is taken, the gate is
+//! shut and reports what happened meanwhile.
+//!
+//! ```text
+//!   63       62        61      60..49    48..47    46..0
+//!   SHUT   REFUSES   (carry)   ticks    (carry)    level
+//! ```
+//!
+//! The level is the permits in use plus an offset, chosen so that it carries exactly when a call
+//! does not fit. The limit is thus part of the word: a compare-and-swap that succeeds is right
+//! under the limit of that instant, however long its thread was stalled across a resize.
+//!
+//! Ticks count admissions in the same step. When they carry, one call takes the lock, which moves
+//! them into the pool's statistics.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::settings::limits::{MOST_PERMITS, PERMIT_BITS};
+use crate::util::sync::AtomicU64;
+
+const TOP_LEVEL: u64 = (1 << PERMIT_BITS) - 1;
+/// Two bits: after a shrink the level can reach twice the top, and a weight is added to that.
+const OVER_THE_TOP: u64 = 0b11 << PERMIT_BITS;
+const LEVEL: u64 = OVER_THE_TOP | TOP_LEVEL;
+const TICK: u64 = LEVEL + 1;
+const TICKS_CARRY: u64 = 1 << 61;
+const TICKS: u64 = TICKS_CARRY - TICK;
+/// A call of weight 1 that does not fit is `Full`, with no need to ask.
+const REFUSES: u64 = 1 << 62;
+/// Every admission and release must go to the scheduler.
+const SHUT: u64 = 1 << 63;
+
+/// Keeps a hot atomic from sharing a cache line, or the pair that x86 prefetches.
+#[repr(align(128))]
+struct OwnCacheLine(AtomicU64);
+
+pub(crate) struct Gate {
+    word: OwnCacheLine,
+    refusals: OwnCacheLine,
+}
+
+pub(crate) enum Answer {
+    Admitted,
+    Full,
+    AskScheduler,
+}
+
+/// What the gate may decide alone. By default, nothing.
+#[derive(Default)]
+pub(crate) struct Instructions {
+    pub(crate) admits: bool,
+    pub(crate) refuses: bool,
+    pub(crate) in_use: usize,
+    pub(crate) ceiling: usize,
+}
+
+/// What the gate did since the scheduler last looked.
+pub(crate) struct Traffic {
+    pub(crate) admitted: u64,
+    pub(crate) refused: u64,
+    /// Net permits taken or given back; at least one of the two is 0.
+    pub(crate) taken: usize,
+    pub(crate) returned: usize,
+}
+
+/// The gate as the lock's holder last saw it.
+pub(crate) struct LastReading {
+    word: u64,
+    refusals: u64,
+}
+
+impl Gate {
+    pub(crate) fn new() -> (Self, LastReading) {
+        let gate = Self {
+            word: OwnCacheLine(AtomicU64::new(SHUT)),
+            refusals: OwnCacheLine(AtomicU64::new(0)),
+        };
+        let seen = LastReading {
+            word: SHUT,
+            refusals: 0,
+        };
+        (gate, seen)
+    }
+
+    #[inline]
+    pub(crate) fn enter(&self, weight: usize) -> Answer {
+        if weight > MOST_PERMITS {
+            return Answer::AskScheduler;
+        }
+        // Relaxed: an admission is confirmed by the swap, and a refusal guards no data.
+        let mut word = self.word.0.load(Relaxed);
+        loop {
+            let next = word + TICK + weight as u64;
+            if next & (SHUT | TICKS_CARRY | OVER_THE_TOP) != 0 {
+                // A heavier call might be `Oversized`, which only the scheduler can tell.
+                if weight == 1 && next & REFUSES != 0 && next & OVER_THE_TOP != 0 {
+                    // Relaxed: a statistic.
+                    self.refusals.0.fetch_add(1, Relaxed);
+                    return Answer::Full;
+                }
+                return Answer::AskScheduler;
+            }
+            // Acquire: the new holder sees what earlier holders did before they released.
+            // Relaxed on failure: the value is only the next guess.
+            match (self.word.0).compare_exchange_weak(word, next, Acquire, Relaxed) {
+                Ok(_) => return Answer::Admitted,
+                Err(current) => word = current,
+            }
+        }
+    }
+
+    /// Gives back what `enter` admitted. Returns whether the scheduler must be told.
+    ///
+    /// This and `shut` write the same word, so one of them sees the other: either the scheduler
+    /// counts the release before it queues a call, or the releaser comes to wake that call.
+    #[inline]
+    #[must_use]
+    pub(crate) fn leave(&self, weight: usize) -> bool {
+        // Release: pairs with the Acquire of whoever takes these permits next.
+        self.word.0.fetch_sub(weight as u64, Release) & SHUT != 0
+    }
+
+    /// Stops admissions, and reports any traffic. Call it on taking the lock.
+    #[inline]
+    pub(crate) fn shut(&self, seen: &mut LastReading) -> Option<Traffic> {
+        // Acquire, both: the scheduler hands on permits that `leave` released.
+        let word = if seen.word & SHUT == 0 {
+            self.word.0.fetch_or(SHUT, Acquire) | SHUT
+        } else {
+            self.word.0.load(Acquire)
+        };
+        // Relaxed: a statistic.
+        let refusals = self.refusals.0.load(Relaxed);
+        if word == seen.word && refusals == seen.refusals {
+            return None;
+        }
+        let (before, now) = (seen.word & LEVEL, word & LEVEL);
+        #[expect(clippy::cast_possible_truncation, reason = "at most MOST_PERMITS")]
+        let traffic = Traffic {
+            admitted: (word & TICKS) / TICK,
+            refused: refusals - seen.refusals,
+            taken: now.saturating_sub(before) as usize,
+            returned: before.saturating_sub(now) as usize,
+        };
+        *seen = LastReading { word, refusals };
+        Some(traffic)
+    }
+
+    /// Sets what the gate may do from now on. Call it before giving up the lock.
+    #[inline]
+    pub(crate) fn instruct(&self, seen: &mut LastReading, instructions: &Instructions) {
+        let level = if instructions.admits || instructions.refuses {
+            TOP_LEVEL - instructions.ceiling as u64 + instructions.in_use as u64
+        } else {
+            // Only its changes are read, so a pool that stays shut never writes the word.
+            seen.word & LEVEL
+        };
+        let shut = if instructions.admits { 0 } else { SHUT };
+        let refuses = if instructions.refuses { REFUSES } else { 0 };
+        let word = shut | refuses | level;
+        if word != seen.word {
+            // An addition, not a store, keeps the releases that came since `shut`.
+            // Release: `enter` may hand on permits that were released under the lock.
+            self.word.0.fetch_add(word.wrapping_sub(seen.word), Release);
+            seen.word = word;
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The keys that have holders or waiters.
+
+use hashbrown::hash_table::{HashTable, OccupiedEntry};
+
+use crate::engine::key::{Key, Text};
+use crate::util::chain::{Chain, KEPT_WHEN_IDLE};
+
+/// Finds a key again without its text. Unlike a slab index, it lets the table shrink while some
+/// keys are still busy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct KeyId {
+    hash: u32,
+    /// Tells apart the busy keys that have this hash, from 1.
+    ordinal: u32,
+}
+
+impl KeyId {
+    /// The one key shared by calls that have none.
+    pub(crate) const NONE: Self = Self {
+        hash: 0,
+        ordinal: 0,
+    };
+
+    /// The table reads both ends of its hash.
+    fn table_hash(self) -> u64 {
+        u64::from(self.hash) * 0x1_0000_0001
+    }
+}
+
+#[derive(Default)]
+pub(super) struct KeyState {
+    pub(super) held: usize,
+    pub(super) waiters: Chain,
+    /// Its place among the keys that take turns.
+    pub(super) turn: Option<usize>,
+}
+
+struct BusyKey {
+    id: KeyId,
+    state: KeyState,
+    text: Text,
+}
+
+#[derive(Default)]
+pub(super) struct Keys {
+    keyless: KeyState,
+    table: HashTable<BusyKey>,
+    /// Where the last key was found. An operation asks for the same one several times.
+    recent: usize,
+}
+
+impl Keys {
+    /// Finds or adds a key. The caller must make it busy or call `forget_if_idle`.
+    #[inline]
+    pub(super) fn intern(&mut self, key: Option<&Key>) -> KeyId {
+        let Some(key) = key else { return KeyId::NONE };
+        #[expect(clippy::cast_possible_truncation, reason = "any 32 bits will do")]
+        let hash = key.hash as u32;
+        let mut id = KeyId { hash, ordinal: 1 };
+        let mut collides = false;
+        for bucket in self.table.iter_hash_buckets(id.table_hash()) {
+            let Some(entry) = self.table.get_bucket(bucket).filter(|e| e.id.hash == hash) else {
+                continue;
+            };
+            if entry.text == key.text {
+                self.recent = bucket;
+                return entry.id;
+            }
+            collides = true;
+        }
+        while collides && self.table.find(id.table_hash(), |e| e.id == id).is_some() {
+            id.ordinal += 1;
+        }
+        let entry = BusyKey {
+            id,
+            state: KeyState::default(),
+            text: Text::new(),
+        };
+        let mut added = (self.table).insert_unique(id.table_hash(), entry, |e| e.id.table_hash());
+        added.get_mut().text.extend_from_slice(&key.text);
+        self.recent = added.bucket_index();
+        id
+    }
+
+    #[inline]
+    fn entry(&mut self, id: KeyId) -> OccupiedEntry<'_, BusyKey> {
+        if self
+            .table
+            .get_bucket(self.recent)
+            .is_none_or(|e| e.id != id)
+        {
+            let found = self
+                .table
+                .find_bucket_index(id.table_hash(), |e| e.id == id);
+            self.recent = found.unwrap_or(usize::MAX);
+        }
+        let entry = self.table.get_bucket_entry(self.recent).ok();
+        entry.expect("a key outlives its holders and waiters")
+    }
+
+    #[inline]
+    pub(super) fn state(&mut self, id: KeyId) -> &mut KeyState {
+        if id == KeyId::NONE {
+            return &mut self.keyless;
+        }
+        &mut self.entry(id).into_mut().state
+    }
+
+    #[inline]
+    pub(super) fn forget_if_idle(&mut self, id: KeyId) {
+        if id == KeyId::NONE {
+            return;
+        }
+        let entry = self.entry(id);
+        if entry.get().state.held == 0 && entry.get().state.waiters.len() == 0 {
+            entry.remove();
+            // Shrinking only when mostly empty keeps its cost constant per removal.
+            let wanted = (self.table.len() * 2).max(KEPT_WHEN_IDLE / 4);
+            if self.table.num_buckets() > wanted * 4 {
+                self.table.shrink_to(wanted, |entry| entry.id.table_hash());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hold(keys: &mut Keys, text: &str) -> KeyId {
+        let text = Text::from_slice(text.as_bytes());
+        let id = keys.intern(Some(&Key { text, hash: 0 }));
+        keys.state(id).held += 1;
+        id
+    }
+
+    #[test]
+    fn keys_with_one_hash_stay_apart_as_they_come_and_go() {
+        let mut keys = Keys::default();
+        let [a, b, c] = ["a", "b", "c"].map(|text| hold(&mut keys, text));
+        keys.state(a).held = 0;
+        keys.forget_if_idle(a);
+
+        assert_eq!(hold(&mut keys, "b"), b);
+        let later = ["d", "e"].map(|text| hold(&mut keys, text));
+        let held = [KeyId::NONE, b, c, later[0], later[1]].map(|id| keys.state(id).held);
+        assert_eq!(held, [0, 2, 1, 1, 1]);
+    }
+}

@@ -1,0 +1,161 @@
+//! Settings given in code at run time.
+
+use std::time::Duration;
+
+use crate::engine::Engine;
+use crate::engine::effects::Effects;
+use crate::pool::Pool;
+use crate::registry;
+use crate::settings::config_error::ConfigError;
+use crate::settings::{Catalog, Precedence, Setting, Source, Spec, Value};
+use crate::util::shared::Shared;
+
+/// A pool's settings, from [`Pool::builder`]. Finish with [`register`](Self::register) or
+/// [`build`](Self::build).
+///
+/// ```
+/// use bulkhead_core::Pool;
+///
+/// // Of 55 connections, exports have 5 for certain and never more.
+/// Pool::builder("db").max(55).register()?;
+/// Pool::builder("exports").parent("db").reserved(5).max(5).register()?;
+///
+/// let too_many = Pool::builder("orders").parent("db").reserved(51).max(51).register();
+/// assert!(too_many.is_err());
+/// # Ok::<(), bulkhead_core::ConfigError>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a builder does nothing until `register` or `build` is called"]
+pub struct PoolBuilder {
+    name: String,
+    settings: Vec<(Setting, Value)>,
+}
+
+impl Pool {
+    /// Starts the settings of a pool. The name may be made at run time, and must not be empty.
+    pub fn builder(name: impl Into<String>) -> PoolBuilder {
+        PoolBuilder {
+            name: name.into(),
+            settings: Vec::new(),
+        }
+    }
+}
+
+impl PoolBuilder {
+    fn with(mut self, setting: Setting, value: Value) -> Self {
+        self.settings.push((setting, value));
+        self
+    }
+
+    /// The number of permits. There is no default; 0 rejects every call. See
+    /// [`UNLIMITED`](crate::UNLIMITED) for the largest.
+    pub fn max(self, permits: usize) -> Self {
+        self.with(Setting::Max, Value::Count(permits))
+    }
+
+    /// How many calls may wait, whatever their weights. The default is 0: fail fast.
+    pub fn queue(self, calls: usize) -> Self {
+        self.with(Setting::Queue, Value::Count(calls))
+    }
+
+    /// The longest wait in the queue. It needs a [`queue`](Self::queue), and a Tokio runtime with
+    /// timers. By default, and above 365 days, there is no deadline.
+    pub fn max_wait(self, wait: Duration) -> Self {
+        self.with(Setting::MaxWait, Value::Wait(wait))
+    }
+
+    /// How many permits one key may hold, at least 1. By default there is no limit.
+    pub fn max_per_key(self, permits: usize) -> Self {
+        self.with(Setting::MaxPerKey, Value::Count(permits))
+    }
+
+    /// How many places in the queue one key may hold. The default is `max_per_key`.
+    pub fn queue_per_key(self, calls: usize) -> Self {
+        self.with(Setting::QueuePerKey, Value::Count(calls))
+    }
+
+    /// A global pool whose `max` is the hard total for all its members. It needs
+    /// [`reserved`](Self::reserved).
+    ///
+    /// A parent has no parent, takes no calls, and uses no setting but `max`. It may be sized before
+    /// or after its members. A pool's parent is fixed once the pool has run or queued a call.
+    pub fn parent(self, name: impl Into<String>) -> Self {
+        self.with(Setting::Parent, Value::Pool(name.into().into()))
+    }
+
+    /// The part of the parent that is always there for this pool. Beyond it, and up to its own
+    /// `max`, the pool borrows what no member has reserved. Equal to `max`, it is a strict partition.
+    pub fn reserved(self, permits: usize) -> Self {
+        self.with(Setting::Reserved, Value::Count(permits))
+    }
+
+    /// With `false`, a call that does not fit runs at once without a permit, and is counted in
+    /// [`would_reject`](crate::Stats::would_reject). Use it to try a limit on real traffic.
+    ///
+    /// Closed pools and blocking calls stay enforced. It is an error on a parent or a member.
+    pub fn enforce(self, enforce: bool) -> Self {
+        self.with(Setting::Enforce, Value::Flag(enforce))
+    }
+
+    /// Applies these settings to the global pool of this name, at once, and returns the pool.
+    ///
+    /// They override the same settings in attributes and earlier registrations, and leave the others
+    /// as they are. A global pool is never freed; for names without bound, use keys or
+    /// [`build`](Self::build).
+    ///
+    /// # Errors
+    ///
+    /// If the result would contradict itself or overbook a parent. Nothing changes then.
+    #[track_caller]
+    pub fn register(self) -> Result<Pool, ConfigError> {
+        let source = Source::caller();
+        self.check_names(&source)?;
+        registry::with(|registry, effects| {
+            registry.register(&self.name, &self.settings, &source, effects)
+        })
+        .map(Pool::new)
+    }
+
+    /// Makes a private pool. It shares nothing with any pool of the same name, and is freed with its
+    /// last handle and permit.
+    ///
+    /// # Errors
+    ///
+    /// If there is no `max`, there is a `parent`, or the settings contradict each other.
+    #[track_caller]
+    pub fn build(self) -> Result<Pool, ConfigError> {
+        let (name, source) = (&self.name, Source::caller());
+        self.check_names(&source)?;
+        let mut spec = Spec::default();
+        spec.extend(&self.settings, Precedence::Builder, &source);
+        let limits = spec.limits();
+
+        let mut problems = Vec::new();
+        if !limits.takes_calls {
+            problems.push(format!(
+                "pool {name:?}: it has no `max` {source}; add `.max(n)`"
+            ));
+        }
+        if spec.parent().is_some() {
+            problems.push(format!(
+                "pool {name:?}: a private pool has no parent; use `register()` instead of \
+                 `build()` {source}"
+            ));
+        }
+        let mut catalog = Catalog::default();
+        catalog.put(name, Some(spec));
+        let forbidden = catalog.problems(name).into_iter().filter(|p| p.forbidden);
+        ConfigError::any(problems.into_iter().chain(forbidden.map(|p| p.message)))?;
+
+        let engine = Engine::new(Shared::counted(self.name), false);
+        engine.configure(|_, _| limits, &mut Effects::default());
+        Ok(Pool::new(Shared::counted(engine)))
+    }
+
+    fn check_names(&self, source: &Source) -> Result<(), ConfigError> {
+        let unnamed_parent = self.settings.contains(&(Setting::Parent, Value::pool("")));
+        ConfigError::any((self.name.is_empty() || unnamed_parent).then(|| {
+            format!("a pool's name is empty {source}; name it after the dependency that it guards")
+        }))
+    }
+}

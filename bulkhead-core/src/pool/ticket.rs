@@ -1,0 +1,61 @@
+//! A place that was taken now, to be awaited later.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use tokio::runtime::Handle;
+
+use crate::call::entry::Entry;
+use crate::call::job::Job;
+use crate::call::permit::Permit;
+use crate::util::shared::Name;
+use crate::values::rejected::Rejected;
+
+/// A permit or a place in the queue, from [`Pool::enqueue`](crate::Pool::enqueue).
+///
+/// Awaiting it gives what [`Pool::acquire`](crate::Pool::acquire) gives. `max_wait` counts from
+/// `enqueue`.
+///
+/// # Cancellation
+///
+/// Dropping a ticket frees its place, and passes on any permit that it was handed.
+///
+/// A ticket that is alive but never polled still moves up the queue. When its turn comes it is
+/// handed its permits, and keeps them from everyone else until it is polled or dropped. If its
+/// deadline has passed by then, it is timed out and skipped instead. Until the pool next
+/// looks at it, at a release or a new call, it still holds up the waiters behind it.
+///
+/// # Panics
+///
+/// If it is polled again after it has completed.
+#[derive(Debug)]
+#[must_use = "dropping a ticket gives up its place"]
+pub struct Ticket {
+    pub(crate) entry: Entry,
+    pub(crate) pool: Name,
+}
+
+impl Ticket {
+    /// Spawns a Tokio task that waits for this ticket's permit and then runs `future`.
+    ///
+    /// Outside a Tokio runtime the ticket is given up, and the job gives
+    /// [`Closed`](crate::Reason::Closed).
+    pub fn spawn<F>(self, future: F) -> Job<F::Output>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        match Handle::try_current() {
+            Ok(runtime) => Job::spawn(&runtime, self.pool, self.entry, future),
+            Err(_) => Job::lost(self.pool),
+        }
+    }
+}
+
+impl Future for Ticket {
+    type Output = Result<Permit, Rejected>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.entry.poll_take(cx)
+    }
+}

@@ -1,0 +1,4 @@
+//! The plain values that a pool gives its callers.
+
+pub(crate) mod rejected;
+pub(crate) mod stats;

@@ -1,0 +1,64 @@
+//! A pool's gauges and counters.
+
+use std::fmt;
+
+use crate::values::rejected::Reason;
+
+/// A snapshot of a pool, from [`Pool::stats`](crate::Pool::stats).
+///
+/// Counters only grow. A parent has its own `max` and `peak`; its other fields are the sums of its
+/// members'.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The limit on permits; 0 for a pool that has not been sized.
+    pub max: usize,
+    /// Permits held now. It can be above `max` after a shrink.
+    pub in_use: usize,
+    /// Calls waiting now.
+    pub queued: usize,
+    /// The highest that `in_use` has been.
+    pub peak: usize,
+    /// Calls that received a permit. One that had to wait counts once it picks its permit up.
+    pub admitted: u64,
+    /// Calls refused, for any reason. A cancelled waiter is neither admitted nor rejected.
+    pub rejected: u64,
+    /// Calls that did not fit and ran without a permit, under `enforce = false`.
+    pub would_reject: u64,
+    by_reason: ByReason,
+}
+
+impl Stats {
+    /// The part of `rejected` that had this reason.
+    #[must_use]
+    pub fn rejected_for(&self, reason: Reason) -> u64 {
+        self.by_reason.0[reason as usize]
+    }
+
+    pub(crate) fn count_rejections(&mut self, reason: Reason, calls: u64) {
+        self.rejected += calls;
+        self.by_reason.0[reason as usize] += calls;
+    }
+
+    pub(crate) fn add_member(&mut self, member: &Self) {
+        self.in_use += member.in_use;
+        self.queued += member.queued;
+        self.admitted += member.admitted;
+        self.would_reject += member.would_reject;
+        for reason in Reason::ALL {
+            self.count_rejections(reason, member.rejected_for(reason));
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct ByReason([u64; Reason::ALL.len()]);
+
+impl fmt::Debug for ByReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts = Reason::ALL.into_iter().zip(self.0);
+        f.debug_map()
+            .entries(counts.filter(|&(_, calls)| calls > 0))
+            .finish()
+    }
+}
