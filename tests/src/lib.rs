@@ -14,4 +14,6 @@ mod manual {
     mod testing {}
     #[doc = include_str!("../../docs/operating.md")]
     mod operating {}
+    #[doc = include_str!("../../docs/settings.md")]
+    mod settings {}
 }

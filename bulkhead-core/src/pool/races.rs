@@ -452,8 +452,8 @@ fn family_limits(name: &str, _: Limits) -> Limits {
         queue: 1,
         max_wait: None,
         max_per_key: UNLIMITED,
-        queue_per_key: UNLIMITED,
         reserved: usize::from(name == "reserved"),
+        ..Limits::default()
     }
 }
 

@@ -26,8 +26,17 @@ pub(crate) struct Limits {
     pub(crate) queue: usize,
     pub(crate) max_wait: Option<Duration>,
     pub(crate) max_per_key: usize,
-    pub(crate) queue_per_key: usize,
+    /// `None` follows each call's `key_max`, or else `max_per_key`.
+    pub(crate) queue_per_key: Option<usize>,
     pub(crate) reserved: usize,
+    pub(crate) lifo_after: Option<Duration>,
+    /// Below 100.
+    pub(crate) headroom_percent: usize,
+    pub(crate) fair_keys: bool,
+    pub(crate) adaptive: bool,
+    pub(crate) min: usize,
+    pub(crate) track: bool,
+    pub(crate) stack_size: Option<usize>,
 }
 
 impl Limits {

@@ -262,8 +262,11 @@ impl Spec {
                 _ => None,
             },
             max_per_key,
-            queue_per_key: self.count(Setting::QueuePerKey).unwrap_or(max_per_key),
+            queue_per_key: self.count(Setting::QueuePerKey),
             reserved: self.count(Setting::Reserved).unwrap_or(0),
+            headroom_percent: 25,
+            min: 1,
+            ..Limits::default()
         }
     }
 

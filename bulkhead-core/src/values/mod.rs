@@ -1,4 +1,5 @@
 //! The plain values that a pool gives its callers.
 
+pub(crate) mod outcome;
 pub(crate) mod rejected;
 pub(crate) mod stats;

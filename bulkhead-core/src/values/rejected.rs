@@ -31,11 +31,18 @@ pub enum Reason {
     /// The pool has no `max`, its parent is unusable, or it is itself a parent.
     /// [`check`](crate::check) names the cause.
     Unconfigured,
+    /// The call made way for others: its priority is below 0 and only the headroom was free, or a
+    /// new call took its place in a full queue.
+    Shed,
+    /// The pool has room, but its replicas together are at their cap.
+    FleetFull,
+    /// The pool has a cap across replicas, and cannot reach the server that keeps it.
+    FleetUnreachable,
 }
 
 impl Reason {
     /// In order of discriminant.
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Full,
         Self::QueueFull,
         Self::TimedOut,
@@ -44,6 +51,9 @@ impl Reason {
         Self::Oversized,
         Self::Closed,
         Self::Unconfigured,
+        Self::Shed,
+        Self::FleetFull,
+        Self::FleetUnreachable,
     ];
 
     fn explanation(self) -> &'static str {
@@ -64,6 +74,9 @@ impl Reason {
                  `Pool::builder(name).max(n).register()`; a parent itself takes no calls; \
                  `bulkhead_core::check()` names the cause"
             }
+            Self::Shed => "is overloaded, and shed this call to make way for others",
+            Self::FleetFull => "is at the cap that it shares with other replicas",
+            Self::FleetUnreachable => "cannot reach the server that keeps its cap across replicas",
         }
     }
 }
@@ -76,12 +89,33 @@ impl Reason {
 pub struct Rejected {
     pool: Name,
     reason: Reason,
+    obstacle: Reason,
+}
+
+/// A rejection without its pool's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Refusal {
+    pub(crate) reason: Reason,
+    pub(crate) obstacle: Reason,
+}
+
+impl From<Reason> for Refusal {
+    #[inline]
+    fn from(reason: Reason) -> Self {
+        let obstacle = reason;
+        Self { reason, obstacle }
+    }
 }
 
 impl Rejected {
     #[inline]
-    pub(crate) fn new(pool: Name, reason: Reason) -> Self {
-        Self { pool, reason }
+    pub(crate) fn new(pool: Name, refusal: impl Into<Refusal>) -> Self {
+        let Refusal { reason, obstacle } = refusal.into();
+        Self {
+            pool,
+            reason,
+            obstacle,
+        }
     }
 
     /// The name of the pool that was called.
@@ -94,6 +128,15 @@ impl Rejected {
     #[must_use]
     pub fn reason(&self) -> Reason {
         self.reason
+    }
+
+    /// What stood in the call's way. Use it to tell a tenant at its own limit from a full pool.
+    ///
+    /// After [`TimedOut`](Reason::TimedOut), it is the reason that a call which cannot wait would
+    /// have had as the wait ended, if any. Otherwise it is [`reason`](Self::reason). `==` ignores it.
+    #[must_use]
+    pub fn obstacle(&self) -> Reason {
+        self.obstacle
     }
 }
 

@@ -13,6 +13,8 @@ use crate::values::rejected::Reason;
 pub struct Stats {
     /// The limit on permits; 0 for a pool that has not been sized.
     pub max: usize,
+    /// The limit in force in this process: `max`, or what an adaptive pool has chosen.
+    pub limit: usize,
     /// Permits held now. It can be above `max` after a shrink.
     pub in_use: usize,
     /// Calls waiting now.
@@ -26,6 +28,8 @@ pub struct Stats {
     /// Calls that did not fit and ran without a permit, under `enforce = false`.
     pub would_reject: u64,
     by_reason: ByReason,
+    /// The `TimedOut` calls whose obstacle was `KeyFull`.
+    pub(crate) timed_out_behind_key: u64,
 }
 
 impl Stats {

@@ -108,7 +108,9 @@ impl Scheduler {
     ) -> Result<Admission, Reason> {
         let member = &mut self.members[seat];
         let limits = &member.limits;
-        if member.queue.keys.state(key).waiters.len() >= limits.queue_per_key {
+        if member.queue.keys.state(key).waiters.len()
+            >= limits.queue_per_key.unwrap_or(limits.max_per_key)
+        {
             return Err(Reason::KeyFull);
         }
         if member.queue.len() >= limits.queue {

@@ -45,6 +45,7 @@ impl Member {
     pub(super) fn stats(&self) -> Stats {
         let mut stats = self.tally;
         stats.max = self.limits.max;
+        stats.limit = self.limits.max;
         stats.queued = self.queue.len();
         stats
     }

@@ -17,9 +17,12 @@
 //! Each has a `pool` label, and none has a key in a label. A parent's gauges and counters include
 //! its members', so leave parents out of a sum over pools.
 
+mod timing;
+
 use metrics::{Unit, counter, describe_counter, describe_gauge, describe_histogram, gauge};
 
-use crate::engine::probes::timing::{HOLD, Histograms, WAIT};
+pub use self::timing::time_calls;
+use self::timing::{HOLD, WAIT};
 use crate::pool::Pool;
 use crate::pool::global::pools;
 use crate::settings::limits::UNLIMITED;
@@ -42,22 +45,6 @@ pub fn publish() {
 pub fn publish_pool(pool: &Pool) {
     describe();
     copy(pool);
-}
-
-/// Records this pool's two histograms from now on. On a parent, which takes no calls, it does nothing.
-///
-/// Each call then takes the pool's lock, reads the clock and visits the recorder, which costs many
-/// times as much as an untimed call.
-pub fn time_calls(pool: &Pool) {
-    let engine = pool.engine();
-    if engine
-        .probes
-        .timing
-        .set(Histograms::new(pool.name()))
-        .is_ok()
-    {
-        engine.locked(|scheduler, seat, _| *scheduler.probes(seat) += 1);
-    }
 }
 
 #[expect(
@@ -104,5 +91,8 @@ fn label(reason: Reason) -> &'static str {
         Reason::Oversized => "oversized",
         Reason::Closed => "closed",
         Reason::Unconfigured => "unconfigured",
+        Reason::Shed => "shed",
+        Reason::FleetFull => "fleet_full",
+        Reason::FleetUnreachable => "fleet_unreachable",
     }
 }
