@@ -34,7 +34,7 @@ fn section(variable: &str, value: &str) -> Result<Option<Section>, String> {
     };
     let Some((pool, setting)) = rest.rsplit_once("__") else {
         // Leave alone a variable such as `BULKHEAD_SETTINGS_PATH`, but not a near miss.
-        let near_miss = Setting::ALL.into_iter().find_map(|setting| {
+        let near_miss = Setting::ALL.into_iter().take(8).find_map(|setting| {
             let setting = spelling(setting.name());
             let pool = rest.strip_suffix(&format!("_{setting}"))?;
             Some(format!("{PREFIX}{pool}__{setting}"))

@@ -55,18 +55,22 @@ fn parse(setting: Setting, text: &str) -> Result<Value, &'static str> {
     let unlimited = text.eq_ignore_ascii_case("unlimited");
     match setting {
         Setting::Parent => Err("a pool's parent is set in the code, so remove it here"),
-        Setting::Enforce => (text.to_ascii_lowercase().parse())
-            .map(Value::Flag)
-            .or(Err("write true or false")),
-        Setting::MaxWait if unlimited => Ok(Value::Wait(Duration::MAX)),
+        Setting::Enforce | Setting::FairKeys | Setting::Adaptive | Setting::Track => {
+            (text.to_ascii_lowercase().parse())
+                .map(Value::Flag)
+                .or(Err("write true or false"))
+        }
+        Setting::MaxWait | Setting::LifoAfter if unlimited => Ok(Value::Wait(Duration::MAX)),
         // humantime would take a bare zero, which could be meant as "no deadline".
         Setting::MaxWait if text == "0" => Err(DURATION),
         // It panics when a sum of parts overflows.
-        Setting::MaxWait => match catch_unwind(|| humantime::parse_duration(text)) {
-            Ok(Ok(wait)) => Ok(Value::Wait(wait)),
-            _ => Err(DURATION),
-        },
-        Setting::Reserved => {
+        Setting::MaxWait | Setting::LifoAfter => {
+            match catch_unwind(|| humantime::parse_duration(text)) {
+                Ok(Ok(wait)) => Ok(Value::Wait(wait)),
+                _ => Err(DURATION),
+            }
+        }
+        Setting::Reserved | Setting::HeadroomPercent | Setting::Min | Setting::StackSize => {
             (text.parse().map(Value::Count)).or(Err("write a whole number from 0"))
         }
         _ if unlimited => Ok(Value::Count(UNLIMITED)),

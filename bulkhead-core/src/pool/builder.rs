@@ -97,6 +97,60 @@ impl PoolBuilder {
         self.with(Setting::Enforce, Value::Flag(enforce))
     }
 
+    /// Serves the newest waiter first while the oldest has waited this long, so that a long overload
+    /// does not spend the pool on callers who have left. It needs a [`queue`](Self::queue).
+    ///
+    /// Zero is always. The default, which [`Duration::MAX`] restores, is never.
+    ///
+    /// While it applies a new call can overtake, and the oldest waiter can wait without end, so
+    /// pair it with [`max_wait`](Self::max_wait) or a deadline.
+    pub fn lifo_after(self, wait: Duration) -> Self {
+        self.with(Setting::LifoAfter, Value::Wait(wait))
+    }
+
+    /// The share of the limit, rounded down, that is closed to calls with a priority below 0 and,
+    /// under [`fair_keys`](Self::fair_keys), to keys above their share. From 0 to 99; the default
+    /// is 25.
+    ///
+    /// A parent's headroom applies to members that borrow.
+    pub fn headroom_percent(self, percent: usize) -> Self {
+        self.with(Setting::HeadroomPercent, Value::Count(percent))
+    }
+
+    /// With `true`, keys share the pool by what they hold: the key that holds fewest is served
+    /// first, and the [headroom](Self::headroom_percent) is kept for keys within their share. A few
+    /// hung keys then cannot take the pool from the rest.
+    pub fn fair_keys(self, fair: bool) -> Self {
+        self.with(Setting::FairKeys, Value::Flag(fair))
+    }
+
+    /// With `true`, the limit moves between [`min`](Self::min) and [`max`](Self::max), to keep the
+    /// dependency busy without making it queue. It learns from how long permits are held, and from
+    /// each [`Outcome`](crate::Outcome).
+    ///
+    /// It is an error on a parent, and with [`enforce(false)`](Self::enforce).
+    pub fn adaptive(self, adaptive: bool) -> Self {
+        self.with(Setting::Adaptive, Value::Flag(adaptive))
+    }
+
+    /// The lowest that an [`adaptive`](Self::adaptive) limit goes; other pools ignore it. The
+    /// default is 1, and 0 acts as 1. If [`max`](Self::max) is lower, that holds.
+    pub fn min(self, permits: usize) -> Self {
+        self.with(Setting::Min, Value::Count(permits))
+    }
+
+    /// With `true`, records each holder and waiter for the pool's snapshot. On a parent it covers
+    /// the members.
+    pub fn track(self, track: bool) -> Self {
+        self.with(Setting::Track, Value::Flag(track))
+    }
+
+    /// Bytes of stack for the pool's new threads, from 16 KiB to 1 GiB. The default is that of
+    /// [`std::thread`].
+    pub fn stack_size(self, bytes: usize) -> Self {
+        self.with(Setting::StackSize, Value::Count(bytes))
+    }
+
     /// Applies these settings to the global pool of this name, at once, and returns the pool.
     ///
     /// They override the same settings in attributes and earlier registrations, and leave the others

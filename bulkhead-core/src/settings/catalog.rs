@@ -73,6 +73,8 @@ impl Catalog {
         let parent_is_sized = parent.is_some_and(|p| p.count(Setting::Max).is_some());
         limits.takes_calls &= parent_is_sized || !spec.has_parent();
         limits.takes_calls &= self.members(name).next().is_none();
+        limits.track |= parent.is_some_and(|parent| parent.is_on(Setting::Track));
+        limits.adaptive &= self.members(name).next().is_none();
         if parent.is_none() {
             limits.reserved = 0;
         }

@@ -26,10 +26,17 @@ pub enum Setting {
     Parent,
     Reserved,
     Enforce,
+    LifoAfter,
+    HeadroomPercent,
+    FairKeys,
+    Adaptive,
+    Min,
+    Track,
+    StackSize,
 }
 
 impl Setting {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 15] = [
         Self::Max,
         Self::Queue,
         Self::MaxWait,
@@ -38,6 +45,13 @@ impl Setting {
         Self::Parent,
         Self::Reserved,
         Self::Enforce,
+        Self::LifoAfter,
+        Self::HeadroomPercent,
+        Self::FairKeys,
+        Self::Adaptive,
+        Self::Min,
+        Self::Track,
+        Self::StackSize,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -50,6 +64,13 @@ impl Setting {
             Self::Parent => "parent",
             Self::Reserved => "reserved",
             Self::Enforce => "enforce",
+            Self::LifoAfter => "lifo_after",
+            Self::HeadroomPercent => "headroom_percent",
+            Self::FairKeys => "fair_keys",
+            Self::Adaptive => "adaptive",
+            Self::Min => "min",
+            Self::Track => "track",
+            Self::StackSize => "stack_size",
         }
     }
 }
@@ -226,6 +247,17 @@ impl Spec {
         }
     }
 
+    fn wait(&self, setting: Setting) -> Option<Duration> {
+        match self.value(setting)? {
+            Value::Wait(wait) => Some(*wait),
+            _ => None,
+        }
+    }
+
+    fn is_on(&self, setting: Setting) -> bool {
+        self.value(setting) == Some(&Value::Flag(true))
+    }
+
     fn attributes_disagree(&self, setting: Setting) -> bool {
         let mut attributes = self
             .all(setting)
@@ -257,16 +289,17 @@ impl Spec {
             enforce: self.value(Setting::Enforce) != Some(&Value::Flag(false)),
             max: max.unwrap_or(0),
             queue: self.count(Setting::Queue).unwrap_or(0),
-            max_wait: match self.value(Setting::MaxWait) {
-                Some(Value::Wait(wait)) => Some(*wait),
-                _ => None,
-            },
+            max_wait: self.wait(Setting::MaxWait),
             max_per_key,
             queue_per_key: self.count(Setting::QueuePerKey),
             reserved: self.count(Setting::Reserved).unwrap_or(0),
-            headroom_percent: 25,
-            min: 1,
-            ..Limits::default()
+            lifo_after: (self.wait(Setting::LifoAfter)).filter(|&wait| wait != Duration::MAX),
+            headroom_percent: self.count(Setting::HeadroomPercent).unwrap_or(25).min(99),
+            fair_keys: self.is_on(Setting::FairKeys),
+            adaptive: self.is_on(Setting::Adaptive),
+            min: self.count(Setting::Min).unwrap_or(1).max(1),
+            track: self.is_on(Setting::Track),
+            stack_size: self.count(Setting::StackSize),
         }
     }
 

@@ -187,7 +187,8 @@ impl Catalog {
             .iter()
             .filter(|a| a.precedence.is_operators())
         {
-            if ![Setting::Max, Setting::Enforce].contains(&given.setting) {
+            use Setting::{Enforce, HeadroomPercent, Max, Track};
+            if ![Max, Enforce, HeadroomPercent, Track].contains(&given.setting) {
                 findings.forbid(&format!(
                     "{given} has no effect on a parent, which takes no calls; set it on a member"
                 ));
