@@ -1,6 +1,6 @@
 use bulkhead_core::metrics::{publish, publish_pool, time_calls};
-use bulkhead_core::{Pool, UNLIMITED};
-use bulkhead_testing::Sandbox;
+use bulkhead_core::{Permit, Pool, Reason, UNLIMITED};
+use bulkhead_testing::{Faults, Sandbox};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::time::sleep;
 
@@ -60,6 +60,110 @@ async fn histograms_record_waiting_and_holding_once_they_are_asked_for() {
         "bulkhead_wait_seconds_count{pool=\"test\"} 2\n",
         "bulkhead_hold_seconds_sum{pool=\"test\"} 0.75\n",
         "bulkhead_hold_seconds_count{pool=\"test\"} 2\n",
+    ];
+    assert_says(&recorder.handle().render(), &expected);
+}
+
+fn named(name: &str, max: usize) -> Pool {
+    Pool::builder(name).max(max).build().unwrap()
+}
+
+/// Makes `calls` calls, keeps the permits of those that fit, and publishes the pool.
+fn call_and_publish(pool: &Pool, calls: usize) -> Vec<Permit> {
+    let permits = (0..calls).flat_map(|_| pool.try_acquire()).collect();
+    publish_pool(pool);
+    permits
+}
+
+#[test]
+fn counters_go_on_when_a_private_pool_is_rebuilt_under_its_name() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _recorder = metrics::set_default_local_recorder(&recorder);
+    call_and_publish(&named("rebuilt", 10), 15);
+    let second = named("rebuilt", 2);
+    call_and_publish(&second, 3);
+    publish_pool(&second);
+    let expected = [
+        "bulkhead_admitted_total{pool=\"rebuilt\"} 12\n",
+        "bulkhead_rejected_total{pool=\"rebuilt\",reason=\"full\"} 6\n",
+        "bulkhead_limit{pool=\"rebuilt\"} 2\n",
+        "bulkhead_max{pool=\"rebuilt\"} 2\n",
+    ];
+    assert_says(&recorder.handle().render(), &expected);
+
+    let late = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&late, || call_and_publish(&second, 1));
+    let only_its_own = "bulkhead_admitted_total{pool=\"rebuilt\"} 3\n";
+    assert_says(&late.handle().render(), &[only_its_own]);
+}
+
+#[tokio::test]
+async fn a_pool_that_drains_beside_its_successor_is_counted_and_leaves_it_the_gauges() {
+    let _sandbox = Sandbox::new();
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _recorder = metrics::set_default_local_recorder(&recorder);
+    let (old, new) = (named("replaced", 9), named("replaced", 4));
+    call_and_publish(&old, 2);
+    call_and_publish(&new, 4);
+    call_and_publish(&old, 1);
+    let _held = call_and_publish(&new, 3);
+    drop(old);
+    publish();
+    let expected = [
+        "bulkhead_admitted_total{pool=\"replaced\"} 10\n",
+        "bulkhead_limit{pool=\"replaced\"} 4\n",
+        "bulkhead_in_use{pool=\"replaced\"} 3\n",
+    ];
+    assert_says(&recorder.handle().render(), &expected);
+}
+
+#[tokio::test]
+async fn a_dropped_pools_gauges_go_to_zero_with_its_last_permit() {
+    let _sandbox = Sandbox::new();
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _recorder = metrics::set_default_local_recorder(&recorder);
+    let permits = call_and_publish(&named("dropped", 2), 2);
+    publish();
+    let held = "bulkhead_in_use{pool=\"dropped\"} 2\n";
+    assert_says(&recorder.handle().render(), &[held]);
+
+    drop(permits);
+    publish();
+    let expected = [
+        "bulkhead_in_use{pool=\"dropped\"} 0\n",
+        "bulkhead_limit{pool=\"dropped\"} 0\n",
+        "bulkhead_admitted_total{pool=\"dropped\"} 2\n",
+    ];
+    assert_says(&recorder.handle().render(), &expected);
+}
+
+#[test]
+fn publishing_only_private_pools_finds_the_dropped_ones_among_many() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _recorder = metrics::set_default_local_recorder(&recorder);
+    let mut pools: Vec<_> = (0..200).map(|n| named(&format!("many-{n}"), 7)).collect();
+    pools.iter().for_each(publish_pool);
+    pools.truncate(20);
+    pools.iter().for_each(publish_pool);
+    let scrape = recorder.handle().render();
+    let sized = |line: &&str| line.starts_with("bulkhead_limit{") && line.ends_with(" 7");
+    assert_eq!(scrape.lines().filter(sized).count(), 20);
+}
+
+#[test]
+fn shedding_and_the_fleet_have_labels_of_their_own() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _recorder = metrics::set_default_local_recorder(&recorder);
+    let pool = named("labels", 1);
+    let faults = Faults::on(&pool);
+    faults.reject_next_with(1, Reason::Shed);
+    faults.reject_next_with(2, Reason::FleetFull);
+    faults.reject_next_with(3, Reason::FleetUnreachable);
+    call_and_publish(&pool, 6);
+    let expected = [
+        "reason=\"shed\"} 1\n",
+        "reason=\"fleet_full\"} 2\n",
+        "reason=\"fleet_unreachable\"} 3\n",
     ];
     assert_says(&recorder.handle().render(), &expected);
 }

@@ -1,0 +1,105 @@
+//! One pool's figures at one moment, each beside its handle in the current recorder.
+
+use metrics::{Counter, Gauge, counter, gauge};
+
+use super::series::{
+    ADMITTED, BEHIND_KEY, IN_USE, LIMIT, MAX, QUEUED, REJECTED, WOULD_REJECT, label,
+};
+use crate::engine::Engine;
+use crate::settings::limits::UNLIMITED;
+use crate::values::rejected::Reason;
+
+pub(super) struct Reading {
+    pub(super) gauges: Gauges,
+    pub(super) counters: Counters,
+}
+
+#[derive(Default)]
+pub(super) struct Gauges(Vec<(Gauge, f64)>);
+
+/// Every reading has the same counters, in the same order.
+pub(super) struct Counters(Vec<(Counter, u64)>);
+
+impl Reading {
+    pub(super) fn of(engine: &Engine) -> Self {
+        let stats = engine.stats();
+        let pool = ("pool", String::clone(&engine.name));
+        let labels = [pool.clone()];
+
+        let gauges = vec![
+            (gauge!(LIMIT, &labels), number(stats.limit)),
+            (gauge!(MAX, &labels), number(stats.max)),
+            (gauge!(IN_USE, &labels), number(stats.in_use)),
+            (gauge!(QUEUED, &labels), number(stats.queued)),
+        ];
+
+        let mut counters = vec![
+            (counter!(ADMITTED, &labels), stats.admitted),
+            (counter!(BEHIND_KEY, &labels), stats.timed_out_behind_key),
+            (counter!(WOULD_REJECT, &labels), stats.would_reject),
+        ];
+        // Zeros too: a rate cannot see the first increase of a series that did not exist.
+        counters.extend(Reason::ALL.map(|reason| {
+            let labels = [pool.clone(), ("reason", label(reason).to_owned())];
+            (counter!(REJECTED, &labels), stats.rejected_for(reason))
+        }));
+
+        Self {
+            gauges: Gauges(gauges),
+            counters: Counters(counters),
+        }
+    }
+}
+
+#[expect(
+    clippy::cast_precision_loss,
+    reason = "exact up to the largest finite `max`"
+)]
+fn number(count: usize) -> f64 {
+    match count {
+        UNLIMITED => f64::INFINITY,
+        count => count as f64,
+    }
+}
+
+impl Gauges {
+    pub(super) fn show(&self) {
+        for (gauge, value) in &self.0 {
+            gauge.set(*value);
+        }
+    }
+
+    pub(super) fn zero(&self) {
+        for (gauge, _) in &self.0 {
+            gauge.set(0);
+        }
+    }
+}
+
+impl Counters {
+    pub(super) fn set(&self) {
+        for (counter, count) in &self.0 {
+            counter.absolute(*count);
+        }
+    }
+
+    /// Publishes what is new since `published`, and brings that up to date.
+    ///
+    /// `absolute` never lowers a counter, so alone it would hide a pool's calls until they passed
+    /// those of an earlier pool in the `same_series`.
+    pub(super) fn advance(&self, published: &mut Vec<u64>, same_series: bool) {
+        published.resize(self.0.len(), 0);
+        for ((counter, count), published) in self.0.iter().zip(published) {
+            // Another thread may have published a later reading already.
+            let count = (*count).max(*published);
+            if same_series {
+                // For a recorder that was installed since the last time.
+                counter.absolute(*published);
+                counter.increment(count - *published);
+            } else {
+                counter.absolute(count);
+            }
+            *published = count;
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The series' names and descriptions. Users' dashboards and alerts depend on each.
+
+use metrics::{Unit, describe_counter, describe_gauge, describe_histogram};
+
+use super::timing::{HOLD, WAIT};
+use crate::values::rejected::Reason;
+
+pub(super) const LIMIT: &str = "bulkhead_limit";
+pub(super) const MAX: &str = "bulkhead_max";
+pub(super) const IN_USE: &str = "bulkhead_in_use";
+pub(super) const QUEUED: &str = "bulkhead_queued";
+pub(super) const ADMITTED: &str = "bulkhead_admitted_total";
+pub(super) const REJECTED: &str = "bulkhead_rejected_total";
+pub(super) const BEHIND_KEY: &str = "bulkhead_timed_out_behind_key_total";
+pub(super) const WOULD_REJECT: &str = "bulkhead_would_reject_total";
+
+/// Repeated, because the recorder may have been installed since the last time.
+pub(super) fn describe() {
+    describe_gauge!(LIMIT, "The most permits that the pool gives out now.");
+    describe_gauge!(MAX, "The pool's max, which an adaptive limit stays under.");
+    describe_gauge!(IN_USE, "Permits held now.");
+    describe_gauge!(QUEUED, "Calls waiting now.");
+    describe_counter!(ADMITTED, "Calls that received a permit.");
+    describe_counter!(REJECTED, "Calls that were refused.");
+    describe_counter!(BEHIND_KEY, "Calls that timed out at their own key's limit.");
+    describe_counter!(WOULD_REJECT, "Calls that did not fit, and ran unenforced.");
+    describe_histogram!(WAIT, Unit::Seconds, "Time until a call had its permit.");
+    describe_histogram!(HOLD, Unit::Seconds, "Time that a call held its permit.");
+}
+
+/// The value of the `reason` label.
+pub(super) fn label(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Full => "full",
+        Reason::QueueFull => "queue_full",
+        Reason::TimedOut => "timed_out",
+        Reason::KeyFull => "key_full",
+        Reason::ParentFull => "parent_full",
+        Reason::Oversized => "oversized",
+        Reason::Closed => "closed",
+        Reason::Unconfigured => "unconfigured",
+        Reason::Shed => "shed",
+        Reason::FleetFull => "fleet_full",
+        Reason::FleetUnreachable => "fleet_unreachable",
+    }
+}
