@@ -40,6 +40,124 @@ tests:
             exp_annotations:
               summary: "Pool hung is full and no call finishes. Its calls need a timeout."
 
+  - name: a hung member is stuck below its limit, whether calls are refused, time out or wait
+    interval: 1m
+    input_series:
+      - { series: 'bulkhead_limit{pool="refusing"}', values: 40x20 }
+      - { series: 'bulkhead_in_use{pool="refusing"}', values: 30x20 }
+      - { series: 'bulkhead_admitted_total{pool="refusing"}', values: 7x20 }
+      - { series: 'bulkhead_rejected_total{pool="refusing",reason="parent_full"}', values: 0+50x20 }
+      - { series: 'bulkhead_limit{pool="expiring"}', values: 40x20 }
+      - { series: 'bulkhead_in_use{pool="expiring"}', values: 10x20 }
+      - { series: 'bulkhead_admitted_total{pool="expiring"}', values: 7x20 }
+      - { series: 'bulkhead_timed_out_behind_key_total{pool="expiring"}', values: 0x20 }
+      - { series: 'bulkhead_rejected_total{pool="expiring",reason="timed_out"}', values: 0+50x20 }
+      - { series: 'bulkhead_limit{pool="waiting"}', values: 40x20 }
+      - { series: 'bulkhead_in_use{pool="waiting"}', values: 10x20 }
+      - { series: 'bulkhead_admitted_total{pool="waiting"}', values: 7x20 }
+      - { series: 'bulkhead_queued{pool="waiting"}', values: 3x20 }
+      - { series: 'bulkhead_limit{pool="borrowing"}', values: 40x20 }
+      - { series: 'bulkhead_in_use{pool="borrowing"}', values: 30x20 }
+      - { series: 'bulkhead_admitted_total{pool="borrowing"}', values: 0+50x20 }
+      - { series: 'bulkhead_rejected_total{pool="borrowing",reason="parent_full"}', values: 0+50x20 }
+      - { series: 'bulkhead_limit{pool="quiet"}', values: 40x20 }
+      - { series: 'bulkhead_in_use{pool="quiet"}', values: 30x20 }
+      - { series: 'bulkhead_admitted_total{pool="quiet"}', values: 7x20 }
+      - { series: 'bulkhead_rejected_total{pool="quiet",reason="parent_full"}', values: 9x20 }
+      - { series: 'bulkhead_limit{pool="closing"}', values: 40x20 }
+      - { series: 'bulkhead_in_use{pool="closing"}', values: 30x20 }
+      - { series: 'bulkhead_admitted_total{pool="closing"}', values: 7x20 }
+      - { series: 'bulkhead_rejected_total{pool="closing",reason="closed"}', values: 0+50x20 }
+    alert_rule_test:
+      - alertname: BulkheadStuck
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { pool: refusing, severity: critical }
+            exp_annotations:
+              summary: "Pool refusing is full and no call finishes. Its calls need a timeout."
+          - exp_labels: { pool: expiring, severity: critical }
+            exp_annotations:
+              summary: "Pool expiring is full and no call finishes. Its calls need a timeout."
+          - exp_labels: { pool: waiting, severity: critical }
+            exp_annotations:
+              summary: "Pool waiting is full and no call finishes. Its calls need a timeout."
+
+  - name: keys that all hang are stuck, and one tenant at its own limit is not
+    interval: 1m
+    input_series:
+      - { series: 'bulkhead_limit{pool="fair"}', values: 100x20 }
+      - { series: 'bulkhead_in_use{pool="fair"}', values: 40x20 }
+      - { series: 'bulkhead_admitted_total{pool="fair"}', values: 7x20 }
+      - { series: 'bulkhead_fair_keys{pool="fair"}', values: 1x20 }
+      - { series: 'bulkhead_rejected_total{pool="fair",reason="key_full"}', values: 0+50x20 }
+      - { series: 'bulkhead_limit{pool="fair_queue"}', values: 100x20 }
+      - { series: 'bulkhead_in_use{pool="fair_queue"}', values: 40x20 }
+      - { series: 'bulkhead_admitted_total{pool="fair_queue"}', values: 7x20 }
+      - { series: 'bulkhead_queued{pool="fair_queue"}', values: 9x20 }
+      - { series: 'bulkhead_timed_out_behind_key_total{pool="fair_queue"}', values: 0+50x20 }
+      - { series: 'bulkhead_fair_keys{pool="fair_queue"}', values: 1x20 }
+      - { series: 'bulkhead_rejected_total{pool="fair_queue",reason="timed_out"}', values: 0+50x20 }
+      - { series: 'bulkhead_limit{pool="taken"}', values: 100x20 }
+      - { series: 'bulkhead_in_use{pool="taken"}', values: 75x20 }
+      - { series: 'bulkhead_admitted_total{pool="taken"}', values: 7x20 }
+      - { series: 'bulkhead_fair_keys{pool="taken"}', values: 0x20 }
+      - { series: 'bulkhead_rejected_total{pool="taken",reason="key_full"}', values: 0+50x20 }
+      - { series: 'bulkhead_limit{pool="tenant"}', values: 100x20 }
+      - { series: 'bulkhead_in_use{pool="tenant"}', values: 5x20 }
+      - { series: 'bulkhead_admitted_total{pool="tenant"}', values: 7x20 }
+      - { series: 'bulkhead_queued{pool="tenant"}', values: 5x20 }
+      - { series: 'bulkhead_timed_out_behind_key_total{pool="tenant"}', values: 0+50x20 }
+      - { series: 'bulkhead_fair_keys{pool="tenant"}', values: 0x20 }
+      - { series: 'bulkhead_rejected_total{pool="tenant",reason="key_full"}', values: 0+50x20 }
+      - { series: 'bulkhead_rejected_total{pool="tenant",reason="timed_out"}', values: 0+50x20 }
+    alert_rule_test:
+      - alertname: BulkheadStuck
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { pool: fair, severity: critical }
+            exp_annotations:
+              summary: "Pool fair is full and no call finishes. Its calls need a timeout."
+          - exp_labels: { pool: fair_queue, severity: critical }
+            exp_annotations:
+              summary: "Pool fair_queue is full and no call finishes. Its calls need a timeout."
+          - exp_labels: { pool: taken, severity: critical }
+            exp_annotations:
+              summary: "Pool taken is full and no call finishes. Its calls need a timeout."
+
+  - name: calls that time out behind their own key raise no alert, and hide no others
+    interval: 1m
+    input_series:
+      - { series: 'bulkhead_admitted_total{pool="tenant"}', values: 0+900x20 }
+      - { series: 'bulkhead_rejected_total{pool="tenant",reason="timed_out"}', values: 0+100x20 }
+      - { series: 'bulkhead_timed_out_behind_key_total{pool="tenant"}', values: 0+100x20 }
+      - { series: 'bulkhead_admitted_total{pool="both"}', values: 0+900x20 }
+      - { series: 'bulkhead_rejected_total{pool="both",reason="timed_out"}', values: 0+100x20 }
+      - { series: 'bulkhead_timed_out_behind_key_total{pool="both"}', values: 0+50x20 }
+    alert_rule_test:
+      - alertname: BulkheadRejecting
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { pool: both, severity: warning }
+            exp_annotations:
+              summary: "Pool both rejects over 1% of its calls. Check its dependency before you raise max."
+
+  - name: a fleet is unreachable after a minute, but not in a failover or once its pool is dropped
+    interval: 1m
+    input_series:
+      - { series: 'bulkhead_fleet_connected{pool="lost"}', values: 1 0 0 0 }
+      - { series: 'bulkhead_max{pool="lost"}', values: 9x3 }
+      - { series: 'bulkhead_fleet_connected{pool="failover"}', values: 1 1 0 1 }
+      - { series: 'bulkhead_max{pool="failover"}', values: 9x3 }
+      - { series: 'bulkhead_fleet_connected{pool="dropped"}', values: 1 0 0 0 }
+      - { series: 'bulkhead_max{pool="dropped"}', values: 9 0 0 0 }
+    alert_rule_test:
+      - alertname: BulkheadFleetUnreachable
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { pool: lost, severity: critical }
+            exp_annotations:
+              summary: "Pool lost cannot reach the server that keeps its cap across replicas. The log names the cause."
+
   - name: one unconfigured call is enough
     interval: 1m
     input_series:

@@ -2,9 +2,13 @@ groups:
   - name: bulkhead
     rules:
       - alert: BulkheadRejecting
-        # A key at its own limit is one tenant's problem, and a closed pool is shutting down.
+        # A key at its own limit is one tenant's problem, whether it is refused at once or times
+        # out, and a closed pool is shutting down. The `or` is for replicas without that series.
         expr: |
-          sum without (reason) (rate(bulkhead_rejected_total{reason!~"key_full|closed"}[5m]))
+          (
+            sum without (reason) (rate(bulkhead_rejected_total{reason!~"key_full|closed"}[5m]))
+              - (rate(bulkhead_timed_out_behind_key_total[5m]) or 0 * rate(bulkhead_admitted_total[5m]))
+          )
             / (sum without (reason) (rate(bulkhead_rejected_total[5m])) + rate(bulkhead_admitted_total[5m]))
             > 0.01
         for: 5m
@@ -14,12 +18,39 @@ groups:
           summary: "Pool {{ $labels.pool }} rejects over 1% of its calls. Check its dependency before you raise max."
 
       - alert: BulkheadStuck
-        expr: bulkhead_in_use >= bulkhead_limit and bulkhead_in_use > 0 and rate(bulkhead_admitted_total[5m]) == 0
+        # A pool holds permits and admits nothing, and one of these shows that it has no room:
+        # - It is at its limit.
+        # - It refuses calls below its limit, for its parent, its fleet, its headroom or their weight.
+        # - It refuses keys, and either has `fair_keys`, under which hung keys stop short of the
+        #   headroom, or is mostly taken. Otherwise that is one tenant at its own limit.
+        # - Calls wait, and no key is being refused.
+        expr: |
+          bulkhead_in_use > 0 and rate(bulkhead_admitted_total[5m]) == 0 and (
+            bulkhead_in_use >= bulkhead_limit
+            or
+            sum without (reason) (rate(bulkhead_rejected_total{reason=~"full|queue_full|timed_out|parent_full|shed|fleet_full"}[5m]))
+              > (rate(bulkhead_timed_out_behind_key_total[5m]) or 0 * bulkhead_in_use)
+            or
+            sum without (reason) (rate(bulkhead_rejected_total{reason=~"key_full|timed_out"}[5m])) > 0
+              and (bulkhead_fair_keys == 1 or bulkhead_in_use >= 0.7 * bulkhead_limit)
+            or
+            bulkhead_queued > 0
+              unless sum without (reason) (rate(bulkhead_rejected_total{reason=~"key_full|timed_out"}[5m])) > 0
+          )
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: "Pool {{ $labels.pool }} is full and no call finishes. Its calls need a timeout."
+
+      - alert: BulkheadFleetUnreachable
+        # A pool that has been dropped has all of its gauges at 0.
+        expr: bulkhead_fleet_connected == 0 and bulkhead_max > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Pool {{ $labels.pool }} cannot reach the server that keeps its cap across replicas. The log names the cause."
 
       - alert: BulkheadUnconfigured
         expr: rate(bulkhead_rejected_total{reason="unconfigured"}[5m]) > 0
