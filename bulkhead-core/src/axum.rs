@@ -38,7 +38,7 @@ use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::call::permit::Held;
+use crate::call::held::Held;
 use crate::tower::{Bulkhead, BulkheadLayer, Describes, Error};
 use crate::values::rejected::{Reason, Rejected};
 

@@ -70,6 +70,7 @@ mod call;
 #[cfg(feature = "config")]
 mod config;
 mod engine;
+mod observers;
 mod pool;
 mod registry;
 mod settings;
@@ -81,8 +82,9 @@ mod values;
 #[doc = include_str!("attribute.md")]
 pub use bulkhead_macros::bulkhead;
 
+pub use crate::call::held::Held;
 pub use crate::call::job::Job;
-pub use crate::call::permit::{Held, Permit};
+pub use crate::call::permit::Permit;
 #[cfg(feature = "config")]
 pub use crate::config::Config;
 pub use crate::pool::Pool;

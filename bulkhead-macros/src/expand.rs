@@ -92,7 +92,7 @@ impl Expansion<'_> {
             let #rejected = match #entry.await {
                 ::core::result::Result::Ok(mut #work) => {
                     #(let #permit = #work.take_permit();)*
-                    match #work.run(#opener { #captures #body }).await {
+                    match #work.run(#opener { #captures #body }, #runtime::unclassified).await {
                         ::core::result::Result::Ok(#value) => return #value,
                         ::core::result::Result::Err(#rejected) => #on_loss,
                     }

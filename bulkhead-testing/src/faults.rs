@@ -1,5 +1,6 @@
 //! Ways to make one pool misbehave, and to wait for what follows.
 
+use std::num::NonZeroUsize;
 use std::panic::Location;
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
@@ -9,6 +10,8 @@ use bulkhead_core::__private::hook::{self, Target};
 use bulkhead_core::{Pool, Reason, Stats};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::sync::{oneshot, watch};
+
+use crate::injected::{self, Injected, Scope};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -22,31 +25,65 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// If a fault is injected into a pool whose sandbox has ended, where it could have no effect.
 #[derive(Clone)]
 pub struct Faults {
-    pub(crate) pool: Target,
+    pool: Target,
     /// Set if it came from [`Sandbox::pool`](crate::Sandbox::pool).
-    pub(crate) sandbox: Option<Weak<hook::Sandbox>>,
+    sandbox: Option<Weak<hook::Sandbox>>,
+    scope: Scope,
 }
 
 impl Faults {
+    pub(crate) fn new(pool: Target, sandbox: Option<Weak<hook::Sandbox>>) -> Self {
+        let scope = Scope::default();
+        Self {
+            pool,
+            sandbox,
+            scope,
+        }
+    }
+
     /// The faults of any pool. For a global pool, that is the current sandbox's copy; without a
     /// sandbox it is the real one, which every test in the process shares.
     #[must_use]
     pub fn on(pool: &Pool) -> Self {
-        Self {
-            pool: Target::of(pool),
-            sandbox: None,
-        }
+        let pool = Target::of(pool);
+        hook::heal_with_sandbox(&pool);
+        Self::new(pool, None)
+    }
+
+    /// The same pool's faults, narrowed to calls with this key.
+    #[must_use]
+    pub fn key(&self, key: impl fmt::Display) -> Self {
+        let mut narrowed = self.clone();
+        narrowed.scope.key = Some(key.to_string().into());
+        narrowed
+    }
+
+    /// The same pool's faults, narrowed to every `n`th call, the `n`th first.
+    ///
+    /// Each fault counts for itself, from when it is injected, and only the calls that it could
+    /// hit: with [`key`](Self::key) that key's, and for a delay those that are admitted.
+    ///
+    /// # Panics
+    ///
+    /// If `n` is 0.
+    #[must_use]
+    #[track_caller]
+    pub fn every(&self, n: usize) -> Self {
+        let n = NonZeroUsize::new(n).expect("`every(0)` would hit no call; give 1 or more");
+        let mut narrowed = self.clone();
+        narrowed.scope.every = Some(self.scope.every.map_or(n, |of| of.saturating_mul(n)));
+        narrowed
     }
 
     #[track_caller]
-    fn live_pool(&self) -> &Target {
+    fn inject(&self, change: impl FnOnce(&mut Injected, &Scope)) {
         assert!(
             self.sandbox
                 .as_ref()
                 .is_none_or(|sandbox| sandbox.strong_count() > 0),
             "this pool's sandbox has ended; keep it in a variable: `let sandbox = Sandbox::new();`"
         );
-        &self.pool
+        (self.pool).attach_and_adjust(|injected| change(injected, &self.scope));
     }
 
     /// From now on, each admitted call holds its permit this long before its body starts.
@@ -76,15 +113,17 @@ impl Faults {
                 }
             }) as _
         };
-        self.live_pool()
-            .delay(Arc::new(delayer), Box::new(until_healed));
+        self.inject(|faults, scope| faults.slow(scope, Arc::new(delayer), until_healed));
     }
 
     /// Makes the pool full: calls are rejected, or queue if they can. `in_use` still counts only
     /// real permits.
+    ///
+    /// Once narrowed, it rejects the calls that it hits as [`Full`](Reason::Full), even if they could
+    /// queue.
     #[track_caller]
     pub fn saturate(&self) {
-        self.live_pool().saturate();
+        self.inject(Injected::saturate);
     }
 
     /// Rejects the next `calls` calls as [`Full`](Reason::Full), even if they could queue.
@@ -96,12 +135,12 @@ impl Faults {
     /// Rejects the next `calls` calls for `reason`, after any rejections that are already due.
     #[track_caller]
     pub fn reject_next_with(&self, calls: usize, reason: Reason) {
-        self.live_pool().reject_next(calls, reason);
+        self.inject(|faults, scope| faults.reject(scope, Some(calls), reason));
     }
 
-    /// Ends all of this pool's faults. Slowed and stalled calls go on at once.
+    /// Ends all of this pool's faults, narrowed ones too. Slowed and stalled calls go on at once.
     pub fn heal(&self) {
-        self.pool.heal();
+        injected::heal(&self.pool);
     }
 
     /// The pool's stats now.
@@ -123,7 +162,7 @@ impl Faults {
 
     async fn wait(&self, mut predicate: impl FnMut(&Stats) -> bool, caller: &Location<'_>) {
         let (observer, mut states) = unbounded_channel();
-        self.pool.observe(observer);
+        (self.pool).attach_and_adjust(|injected: &mut Injected| injected.watch(observer));
 
         // A thread keeps the time, because a paused Tokio clock would jump to the deadline.
         let (_waiting, finished) = mpsc::channel::<()>();

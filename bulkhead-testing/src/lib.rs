@@ -30,6 +30,7 @@
 #![warn(missing_docs)]
 
 mod faults;
+mod injected;
 mod sandbox;
 
 use bulkhead_core::__private::hook;

@@ -38,7 +38,7 @@ impl Sandbox {
                  it inside `Runtime::block_on`"
             );
         };
-        let Some(sandbox) = hook::Sandbox::open(runtime.id()) else {
+        let Some(sandbox) = hook::Sandbox::open(runtime.id(), crate::injected::heal) else {
             panic!(
                 "this runtime already has a `Sandbox`: share that one, drop it first, or give \
                  each test its own runtime"
@@ -59,7 +59,7 @@ impl Sandbox {
         let suggestion = match self.0.pools().into_iter().min_by_key(distance) {
             Some(pool) if pool.name() == name => {
                 let sandbox = Some(Arc::downgrade(&self.0));
-                return Faults { pool, sandbox };
+                return Faults::new(pool, sandbox);
             }
             Some(nearest) => format!("did you mean {:?}? ", nearest.name()),
             None => String::new(),

@@ -1,95 +1,121 @@
 //! Synchronous work that runs on a pool's own thread and owns its permit.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::task::{Context, Poll};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use crate::call::entry::Entry;
-use crate::call::permit::Permit;
+use super::owned::{Owned, Runner};
 use crate::engine::Engine;
 use crate::engine::threads::Worker;
-use crate::util::shared::Shared;
 use crate::util::sync::ignore_panic;
+use crate::values::outcome::Outcome;
 use crate::values::rejected::{Reason, Rejected};
 
-/// An admitted `blocking` call, with a thread to run it on.
-#[doc(hidden)]
-#[expect(missing_debug_implementations, reason = "only expansions see it")]
-pub struct Blocking {
-    permit: Option<Permit>,
-    engine: Shared<Engine>,
-    worker: Worker,
+/// A body that is handed its permit drops it a moment before its thread is free, and the next call
+/// can come in between. That call waits this long, in real time, before it starts another thread.
+/// Once a wait has been in vain, the pool's calls wait no more.
+const WAIT_FOR_AN_ENDING_BODY: Duration = Duration::from_millis(50);
+
+impl Runner for Worker {
+    /// When the call began to wait for a thread.
+    type Search = Option<Instant>;
+
+    fn poll_find(
+        engine: &Engine,
+        since: &mut Option<Instant>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Self, Reason>> {
+        let ending = match engine.threads.take_idle() {
+            Ok(worker) => return Poll::Ready(Ok(worker)),
+            Err(ending) => ending,
+        };
+        // This call has one of the permits, so one of those threads must have dropped its own.
+        if ending > 0 && ending >= engine.stats().in_use {
+            if since.get_or_insert_with(Instant::now).elapsed() < WAIT_FOR_AN_ENDING_BODY {
+                thread::yield_now();
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            engine.threads.note_that_bodies_outlast_permits();
+        }
+        let started = engine
+            .threads
+            .start(&engine.name, engine.limits().stack_size);
+        Poll::Ready(started.ok_or(Reason::Full))
+    }
 }
 
 #[doc(hidden)]
-impl Blocking {
-    /// Everything that can refuse the call happens here, while a fallback still has the arguments.
-    pub async fn admit(mut entry: Entry) -> Result<Self, Rejected> {
-        let permit = entry.permit().await?;
-        let engine = permit.engine.clone();
-        let thread = engine.threads.idle_or_new(&engine.name);
-        Ok(Self {
-            worker: thread.map_err(|_| engine.reject(Reason::Full))?,
-            permit: Some(permit),
-            engine,
-        })
-    }
-
-    /// Hands the permit to the body, for `permit = name`.
-    pub fn take_permit(&mut self) -> Permit {
-        self.permit.take().expect("the attribute binds it once")
-    }
-
-    pub async fn run<T, F>(self, work: F) -> Result<T, Rejected>
-    where
-        F: FnOnce() -> T + Send + 'static,
-        T: Send + 'static,
-    {
+impl Owned<Worker> {
+    pub async fn run<T: Send + 'static>(
+        mut self,
+        work: impl FnOnce() -> T + Send + 'static,
+        classify: impl FnOnce(&T) -> Outcome + Send + 'static,
+    ) -> Result<T, Rejected> {
         #[cfg(feature = "tracing")]
         let work = {
             let span = tracing::Span::current();
             move || span.in_scope(work)
         };
+        let work = move || {
+            let value = work();
+            (classify(&value), value)
+        };
         let (reply, result) = oneshot::channel();
-        let engine = self.engine.clone();
-        #[cfg(feature = "_testing")]
-        crate::call::virtual_time::start_thread(&engine, move |clock_hold| {
-            self.start(work, reply, clock_hold);
-        });
-        #[cfg(not(feature = "_testing"))]
-        self.start(work, reply, ());
+        let pool = self.engine.name.clone();
+        match (self.delay.take(), Handle::try_current()) {
+            (Some(delay), Ok(runtime)) => drop(runtime.spawn(async move {
+                delay.await;
+                self.start(work, reply);
+            })),
+            _ => self.start(work, reply),
+        }
         match result.await {
-            Ok(outcome) => Ok(outcome.unwrap_or_else(|payload| resume_unwind(payload))),
-            Err(_) => Err(engine.rejected(Reason::Closed)),
+            Ok(ended) => Ok(ended.unwrap_or_else(|payload| resume_unwind(payload))),
+            Err(_) => Err(Rejected::new(pool, Reason::Closed)),
         }
     }
 
-    /// `keep` is dropped once the reply is sent.
     fn start<T: Send + 'static>(
         self,
-        work: impl FnOnce() -> T + Send + 'static,
+        work: impl FnOnce() -> (Outcome, T) + Send + 'static,
         reply: oneshot::Sender<thread::Result<T>>,
-        keep: impl Send + 'static,
     ) {
-        let runtime = Handle::try_current().ok();
-        self.worker.run(move |worker| {
-            // Entered, not `block_on`: blocking clients refuse to run inside the latter.
-            let _context = runtime.as_ref().map(Handle::enter);
-            let mut outcome = Some(catch_unwind(AssertUnwindSafe(work)));
-            if reply.is_closed() {
-                // Dropping it may be slow, so do that before the thread is offered to others.
-                ignore_panic(|| outcome = None);
-            }
-            // In this order, the call that takes this permit, or follows this reply, finds both a
-            // permit and a thread free.
-            self.engine.threads.put_back(worker);
-            drop(self.permit);
-            if let Some(outcome) = outcome {
-                let _ = reply.send(outcome);
-            }
-            drop(keep);
-        });
+        #[cfg(feature = "_testing")]
+        let clock_hold = super::virtual_time::hold_clock();
+        let (runtime, engine, mut permit) =
+            (Handle::try_current().ok(), self.engine.clone(), self.permit);
+        let binds_permit = permit.is_none();
+        self.engine
+            .threads
+            .run(self.runner, binds_permit, move |worker| {
+                // Entered, not `block_on`: blocking clients refuse to run inside the latter.
+                let _context = runtime.as_ref().map(Handle::enter);
+                let mut ended = Some(catch_unwind(AssertUnwindSafe(work)).map(
+                    |(outcome, value)| {
+                        if let Some(permit) = &mut permit {
+                            permit.report(outcome);
+                        }
+                        value
+                    },
+                ));
+                if reply.is_closed() {
+                    // Dropping it may be slow, so do that before the thread is offered to others.
+                    ignore_panic(|| ended = None);
+                }
+                // In this order, the call that takes this permit, or follows this reply, finds both a
+                // permit and a thread free.
+                engine.threads.put_back(worker, binds_permit);
+                drop(permit);
+                if let Some(ended) = ended {
+                    let _ = reply.send(ended);
+                }
+                #[cfg(feature = "_testing")]
+                drop(clock_hold);
+            });
     }
 }

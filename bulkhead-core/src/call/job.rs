@@ -9,10 +9,12 @@ use pin_project_lite::pin_project;
 use tokio::runtime::Handle;
 use tokio::task::{JoinError, JoinHandle};
 
-use crate::call::entry::Entry;
-use crate::call::permit::Permit;
+use super::entry::Entry;
+use super::owned::{Owned, Runner, unclassified};
 use crate::engine::Engine;
-use crate::util::shared::{Name, Shared};
+use crate::engine::limiter::Delay;
+use crate::util::shared::Name;
+use crate::values::outcome::Outcome;
 use crate::values::rejected::{Reason, Rejected};
 
 /// Work that a pool accepted, from [`Pool::spawn`](crate::Pool::spawn).
@@ -28,26 +30,43 @@ use crate::values::rejected::{Reason, Rejected};
 ///
 /// A panic in the work releases the permit and resumes in whoever awaits the job.
 pub struct Job<T> {
-    /// `None` if there was no runtime to spawn it on.
-    task: Option<JoinHandle<Result<T, Rejected>>>,
+    /// An error if there was no runtime to spawn it on.
+    task: Result<JoinHandle<Result<T, Rejected>>, Rejected>,
     pool: Name,
 }
 
-impl<T> Job<T> {
-    #[inline]
+impl<T: Send + 'static> Job<T> {
+    /// Runs `work` once the entry is admitted.
     pub(crate) fn spawn<F>(runtime: &Handle, pool: Name, entry: Entry, work: F) -> Self
     where
         F: Future<Output = T> + Send + 'static,
-        T: Send + 'static,
     {
+        Self::start(runtime, pool, entry, None, work, unclassified)
+    }
+
+    #[inline]
+    fn start(
+        runtime: &Handle,
+        pool: Name,
+        entry: Entry,
+        delay: Option<Delay>,
+        work: impl Future<Output = T> + Send + 'static,
+        classify: impl FnOnce(&T) -> Outcome + Send + 'static,
+    ) -> Self {
         #[cfg(feature = "tracing")]
         let work = tracing::Instrument::in_current_span(work);
-        let task = Some(runtime.spawn(Guarded { work, entry }));
+        let task = Ok(runtime.spawn(Guarded {
+            work,
+            entry,
+            delay,
+            classify: Some(classify),
+        }));
         Self { task, pool }
     }
 
-    pub(crate) fn lost(pool: Name) -> Self {
-        Self { task: None, pool }
+    pub(crate) fn refused(pool: Name, rejected: Rejected) -> Self {
+        let task = Err(rejected);
+        Self { task, pool }
     }
 }
 
@@ -55,14 +74,14 @@ impl<T> Future for Job<T> {
     type Output = Result<T, Rejected>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if let Some(task) = &mut self.task {
+        let task = self.task.as_mut().map_err(|rejected| rejected.clone())?;
+        Poll::Ready(
             match ready!(Pin::new(task).poll(cx)).map_err(JoinError::try_into_panic) {
-                Ok(output) => return Poll::Ready(output),
+                Ok(output) => output,
                 Err(Ok(payload)) => resume_unwind(payload),
-                Err(Err(_cancelled)) => {}
-            }
-        }
-        Poll::Ready(Err(Rejected::new(self.pool.clone(), Reason::Closed)))
+                Err(Err(_cancelled)) => Err(Rejected::new(self.pool.clone(), Reason::Closed)),
+            },
+        )
     }
 }
 
@@ -77,62 +96,57 @@ impl<T> fmt::Debug for Job<T> {
 pin_project! {
     /// However a task ends, Tokio drops its future before it wakes the `JoinHandle`. So the work
     /// is dropped, then the permit, and only then is the result delivered.
-    struct Guarded<F> {
+    struct Guarded<F, C> {
         #[pin]
         work: F,
         entry: Entry,
+        delay: Option<Delay>,
+        classify: Option<C>,
     }
 }
 
-impl<F: Future> Future for Guarded<F> {
+impl<F: Future, C: FnOnce(&F::Output) -> Outcome> Future for Guarded<F, C> {
     type Output = Result<F::Output, Rejected>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        if ready!(this.entry.poll_admitted(cx)) {
-            this.work.poll(cx).map(Ok)
-        } else {
-            Poll::Ready(Err(this.entry.take_rejected()))
+        if !ready!(this.entry.poll_admitted(cx)) {
+            return Poll::Ready(Err(this.entry.take_rejected()));
         }
+        if let Some(delay) = this.delay {
+            ready!(delay.as_mut().poll(cx));
+            *this.delay = None;
+        }
+        let output = ready!(this.work.poll(cx));
+        if let Some(classify) = this.classify.take() {
+            this.entry.report(classify(&output));
+        }
+        Poll::Ready(Ok(output))
     }
 }
 
-/// An admitted `detach` call, with a runtime to run it on.
-#[doc(hidden)]
-#[expect(missing_debug_implementations, reason = "only expansions see it")]
-pub struct Detached {
-    permit: Option<Permit>,
-    engine: Shared<Engine>,
-    runtime: Handle,
+impl Runner for Handle {
+    type Search = ();
+
+    #[inline]
+    fn poll_find(_: &Engine, (): &mut (), _: &mut Context<'_>) -> Poll<Result<Self, Reason>> {
+        Poll::Ready(Self::try_current().or(Err(Reason::Closed)))
+    }
 }
 
 #[doc(hidden)]
-impl Detached {
-    /// Everything that can refuse the call happens here, while a fallback still has the arguments.
+impl Owned<Handle> {
     #[inline]
-    pub async fn admit(mut entry: Entry) -> Result<Self, Rejected> {
-        let permit = entry.permit().await?;
-        let engine = permit.engine.clone();
-        let runtime = Handle::try_current().map_err(|_| engine.reject(Reason::Closed))?;
-        Ok(Self {
-            permit: Some(permit),
-            engine,
-            runtime,
-        })
-    }
-
-    /// Hands the permit to the body, for `permit = name`.
-    pub fn take_permit(&mut self) -> Permit {
-        self.permit.take().expect("the attribute binds it once")
-    }
-
-    #[inline]
-    pub fn run<F>(self, work: F) -> Job<F::Output>
+    pub fn run<F>(
+        self,
+        work: F,
+        classify: impl FnOnce(&F::Output) -> Outcome + Send + 'static,
+    ) -> Job<F::Output>
     where
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        let entry = Entry::holding(self.permit, &self.engine);
-        Job::spawn(&self.runtime, self.engine.name.clone(), entry, work)
+        let (pool, entry) = (self.engine.name.clone(), Entry::holding(self.permit));
+        Job::start(&self.runner, pool, entry, self.delay, work, classify)
     }
 }

@@ -2,8 +2,11 @@
 
 pub(crate) mod blocking;
 pub(crate) mod entry;
+pub(crate) mod held;
 pub(crate) mod job;
+pub(crate) mod owned;
 pub(crate) mod permit;
+pub(crate) mod run;
 #[cfg(feature = "_testing")]
 mod virtual_time;
 pub(crate) mod wait;

@@ -1,61 +1,169 @@
-//! The right to run, and a value that carries it.
+//! The right to run.
 
 use std::fmt;
-use std::ops::{Deref, DerefMut};
-use std::pin::Pin;
-use std::task::{Context, Poll};
-
-use futures_core::Stream;
-use pin_project_lite::pin_project;
 
 use crate::engine::Engine;
-use crate::engine::probes::Trace;
+use crate::engine::key::Key;
+use crate::engine::limiter::Delay;
+use crate::engine::observers::Trace;
+use crate::engine::request::Request;
 use crate::engine::scheduler::Grant;
 use crate::util::shared::Shared;
+use crate::values::outcome::Outcome;
+use crate::values::rejected::Rejected;
 
 /// A call's share of a pool. Dropping it, on any thread, gives the share back.
+///
+/// When a call's true size is known only later, correct its permit:
+///
+/// ```
+/// # use bulkhead_core::Pool;
+/// let tokens = Pool::builder("tokens").max(1000).build()?;
+/// let mut estimate = tokens.claim().weight(800).try_acquire()?;
+///
+/// estimate.set_weight(300);
+/// assert!(estimate.try_grow(701).is_err());
+/// estimate.try_grow(200)?;
+/// assert_eq!((estimate.weight(), tokens.stats().in_use), (500, 500));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "a permit is released as soon as it is dropped"]
 pub struct Permit {
     pub(crate) engine: Shared<Engine>,
     issuer: Issuer,
+    trace: Option<Box<Trace>>,
 }
 
 /// A permit goes back the way it came.
 #[derive(Clone, Copy)]
 enum Issuer {
-    Gate { weight: usize },
-    Scheduler(Grant, Trace),
+    Gate { weight: usize, priority: i8 },
+    Scheduler(Grant),
 }
 
 impl Permit {
     #[inline]
-    pub(crate) fn from_gate(engine: Shared<Engine>, weight: usize) -> Self {
-        let issuer = Issuer::Gate { weight };
-        Self { engine, issuer }
+    pub(crate) fn from_gate(engine: Shared<Engine>, weight: usize, priority: i8) -> Self {
+        Self {
+            engine,
+            issuer: Issuer::Gate { weight, priority },
+            trace: None,
+        }
     }
 
     #[inline]
-    pub(crate) fn from_scheduler(engine: Shared<Engine>, grant: Grant, trace: Trace) -> Self {
-        let issuer = Issuer::Scheduler(grant, trace);
-        Self { engine, issuer }
+    pub(crate) fn from_scheduler(engine: Shared<Engine>, grant: Grant) -> Self {
+        Self {
+            engine,
+            issuer: Issuer::Scheduler(grant),
+            trace: None,
+        }
     }
 
-    /// Ties the permit to a value, such as a buffer, a connection or a stream of rows.
+    pub(crate) fn forced(engine: Shared<Engine>, call: &Request<'_>) -> Self {
+        let grant = engine.locked(|scheduler, id, step| scheduler.force(id, call, step));
+        let mut permit = Self::from_scheduler(engine, grant);
+        permit.tell_observers(Some(call), None);
+        permit
+    }
+
+    /// Give the request of a call that did not wait, or the trace, if any, of one that did.
+    #[inline]
+    pub(super) fn tell_observers(
+        &mut self,
+        call: Option<&Request<'_>>,
+        queued: Option<Box<Trace>>,
+    ) {
+        let observers = &self.engine.observers;
+        if queued.is_some() || observers.hear_calls() {
+            self.trace = observers.admitted(call, self.weight(), queued, &self.engine);
+        }
+    }
+
+    #[cold]
+    pub(super) fn delay(&self, key: Option<&Key>) -> Option<Delay> {
+        let delayer =
+            (self.engine).locked(|scheduler, id, _| scheduler.delayer(id, self.grant(), key));
+        delayer.map(|delayer| delayer())
+    }
+
+    /// Taking the lock counts the gate's permits, so the scheduler can take any of them over.
+    #[inline]
+    fn grant(&self) -> Grant {
+        match self.issuer {
+            Issuer::Gate { weight, priority } => Grant::from_gate(weight, priority),
+            Issuer::Scheduler(grant) => grant,
+        }
+    }
+
+    /// How many of the pool's permits this holds.
     ///
-    /// ```
-    /// # use bulkhead_core::Pool;
-    /// let memory = Pool::builder("uploads").max(1 << 20).build()?;
-    /// let buffer = memory.claim().weight(4096).try_acquire()?.hold(vec![0_u8; 4096]);
-    /// assert_eq!(memory.stats().in_use, buffer.len());
+    /// It is 0 for a call that `enforce = false` let through, and for one forced on a parent or an
+    /// unconfigured pool. Resizing those does nothing.
+    #[inline]
+    #[must_use]
+    pub fn weight(&self) -> usize {
+        self.grant().weight()
+    }
+
+    /// Changes the weight. It never fails or waits.
     ///
-    /// drop(buffer);
-    /// assert_eq!(memory.stats().in_use, 0);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn hold<T>(self, value: T) -> Held<T> {
-        Held {
-            value,
-            permit: self,
+    /// Shrinking serves waiters at once. A permit of weight 0 still delays
+    /// [`drained`](crate::Pool::drained). Growing may pass every limit, as
+    /// [`force`](crate::Claim::force) does, and rejects no waiter.
+    pub fn set_weight(&mut self, weight: usize) {
+        let grant = self.grant();
+        if weight != grant.weight() {
+            let engine = &self.engine;
+            self.resized(
+                engine.locked(|scheduler, id, step| scheduler.set_weight(id, grant, weight, step)),
+            );
+        }
+    }
+
+    /// Takes `more` permits, now or not at all. It counts as neither an admission nor a rejection.
+    ///
+    /// Under `enforce = false`, a permit that cannot grow stays as it is, and that is no error.
+    ///
+    /// # Errors
+    ///
+    /// If a new call of that weight, with this one's key, `key_max` and priority, could not run now.
+    pub fn try_grow(&mut self, more: usize) -> Result<(), Rejected> {
+        if more > 0 {
+            let (engine, grant) = (&self.engine, self.grant());
+            let grown =
+                engine.locked(|scheduler, id, step| scheduler.try_grow(id, grant, more, step));
+            self.resized(grown.map_err(|reason| engine.rejected(reason))?);
+        }
+        Ok(())
+    }
+
+    fn resized(&mut self, grant: Grant) {
+        self.issuer = Issuer::Scheduler(grant);
+        if let Some(trace) = &self.trace {
+            self.engine.observers.resized(trace, grant.weight());
+        }
+    }
+
+    /// Tells an adaptive pool how the call went. The last report before the release counts.
+    #[inline]
+    pub fn report(&mut self, outcome: Outcome) {
+        if let Some(trace) = &mut self.trace {
+            trace.outcome = outcome;
+        }
+    }
+
+    #[inline(never)]
+    fn release(&self) {
+        let engine = &self.engine;
+        if let Some(trace) = &self.trace {
+            engine.observers.released(trace, self.weight(), engine);
+        }
+        match self.issuer {
+            Issuer::Gate { weight, .. } => engine.leave_gate(weight),
+            Issuer::Scheduler(grant) => {
+                engine.locked(|scheduler, id, step| scheduler.release(id, grant, step));
+            }
         }
     }
 }
@@ -63,17 +171,11 @@ impl Permit {
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
-        match self.issuer {
-            Issuer::Gate { weight } => self.engine.leave_gate(weight),
-            Issuer::Scheduler(grant, trace) => release(&self.engine, grant, trace),
+        match (self.issuer, &self.trace) {
+            (Issuer::Gate { weight, .. }, None) => self.engine.leave_gate(weight),
+            _ => self.release(),
         }
     }
-}
-
-#[inline(never)]
-fn release(engine: &Engine, grant: Grant, trace: Trace) {
-    engine.probes.ended(trace);
-    engine.locked(|scheduler, seat, effects| scheduler.release(seat, grant, effects));
 }
 
 impl fmt::Debug for Permit {
@@ -81,53 +183,5 @@ impl fmt::Debug for Permit {
         f.debug_struct("Permit")
             .field("pool", &*self.engine.name)
             .finish_non_exhaustive()
-    }
-}
-
-pin_project! {
-    /// A value and the permit that pays for it, from [`Permit::hold`].
-    ///
-    /// It derefs to the value, is a [`Stream`] if the value is, and releases the permit after
-    /// dropping the value. A stream that has ended still holds its permit until it is dropped.
-    #[derive(Debug)]
-    #[must_use = "the permit is released as soon as this is dropped"]
-    pub struct Held<T> {
-        // Fields drop in this order.
-        #[pin]
-        value: T,
-        permit: Permit,
-    }
-}
-
-impl<T> Held<T> {
-    /// Undoes [`Permit::hold`].
-    pub fn into_parts(self) -> (T, Permit) {
-        (self.value, self.permit)
-    }
-}
-
-impl<T> Deref for Held<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
-impl<T> DerefMut for Held<T> {
-    fn deref_mut(&mut self) -> &mut T {
-        &mut self.value
-    }
-}
-
-impl<T: Stream> Stream for Held<T> {
-    type Item = T::Item;
-
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T::Item>> {
-        self.project().value.poll_next(cx)
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.value.size_hint()
     }
 }

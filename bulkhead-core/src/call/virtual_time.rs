@@ -1,31 +1,17 @@
-//! Makes a pool's threads keep step with a test's faults and paused clock.
+//! Makes a pool's threads keep step with a sandbox's paused clock.
 
 use std::sync::mpsc;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
 
-use crate::engine::Engine;
 use crate::registry::sandboxes;
 
-/// A paused clock does not jump ahead until this is dropped.
-pub(crate) type ClockHold = Option<oneshot::Sender<()>>;
-
-/// Calls `start` after any injected delay, whether or not the caller is still there.
-pub(crate) fn start_thread(engine: &Engine, start: impl FnOnce(ClockHold) + Send + 'static) {
-    let delayer = engine.locked(|scheduler, seat, _| scheduler.delayer(seat));
-    match (delayer, Handle::try_current()) {
-        (Some(delayer), Ok(runtime)) => drop(runtime.spawn(async move {
-            delayer().await;
-            start(hold_clock());
-        })),
-        _ => start(hold_clock()),
-    }
-}
-
+/// A paused clock does not jump ahead until the result is dropped.
+///
 /// Tokio cannot see our threads, so it would find itself idle and fire every timeout at once. It
 /// does hold the clock for a `spawn_blocking` task, so one is parked for as long as the work runs.
-fn hold_clock() -> ClockHold {
+pub(super) fn hold_clock() -> Option<oneshot::Sender<()>> {
     sandboxes::current()?;
     if Handle::current().runtime_flavor() != RuntimeFlavor::CurrentThread {
         return None;

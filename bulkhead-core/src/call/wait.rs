@@ -7,21 +7,17 @@ use std::task::{Context, Poll, ready};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use crate::call::permit::Permit;
 use crate::engine::Engine;
-use crate::engine::probes::Trace;
-use crate::engine::scheduler::{Grant, Mode, Progress};
+use crate::engine::scheduler::{Collected, Progress};
 use crate::util::shared::Shared;
 use crate::util::sync::ignore_panic;
-use crate::values::rejected::{Reason, Rejected};
+use crate::values::rejected::{Reason, Refusal};
 
 pub(crate) struct Wait {
-    engine: Shared<Engine>,
-    id: usize,
-    pub(crate) mode: Mode,
+    pub(super) engine: Shared<Engine>,
+    waiter: usize,
     stage: Stage,
     deadline: Option<Box<Deadline>>,
-    trace: Trace,
 }
 
 #[derive(PartialEq, Eq)]
@@ -33,17 +29,10 @@ enum Stage {
 
 impl Wait {
     #[inline]
-    pub(crate) fn new(
-        engine: Shared<Engine>,
-        id: usize,
-        mode: Mode,
-        deadline: Option<Instant>,
-    ) -> Self {
+    pub(crate) fn new(engine: Shared<Engine>, waiter: usize, deadline: Option<Instant>) -> Self {
         Self {
-            trace: engine.probes.queued(),
             engine,
-            id,
-            mode,
+            waiter,
             stage: Stage::NeedsWaker,
             deadline: deadline.map(|due| Box::new(Deadline { due, timer: None })),
         }
@@ -51,15 +40,18 @@ impl Wait {
 
     /// Must not be called again once it is ready.
     #[inline]
-    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Rejected>> {
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Collected, Refusal>> {
         loop {
             let mut spare = (self.stage == Stage::NeedsWaker).then(|| cx.waker().clone());
-            let progress = self.engine.locked_without_gate(|scheduler, seat| {
-                scheduler.poll(seat, self.id, cx.waker(), &mut spare)
+            let progress = self.engine.locked_without_gate(|scheduler, id| {
+                scheduler.poll(id, self.waiter, cx.waker(), &mut spare)
             });
             ignore_panic(|| drop(spare));
             match progress {
-                Progress::Done(outcome) => return Poll::Ready(self.finish(outcome)),
+                Progress::Done(end) => {
+                    self.stage = Stage::Over;
+                    return Poll::Ready(end);
+                }
                 Progress::NeedsWaker => self.stage = Stage::NeedsWaker,
                 Progress::Waiting => break,
             }
@@ -69,29 +61,20 @@ impl Wait {
             return Poll::Pending;
         };
         let reason = ready!(deadline.poll(cx));
-        Poll::Ready(self.expire(reason))
+        Poll::Ready(self.give_up(reason))
     }
 
-    pub(crate) fn expire(&mut self, reason: Reason) -> Result<Permit, Rejected> {
-        let outcome = (self.engine)
-            .locked(|scheduler, seat, effects| scheduler.expire(seat, self.id, reason, effects));
-        self.finish(outcome)
-    }
-
-    #[inline]
-    fn finish(&mut self, outcome: Result<Grant, Reason>) -> Result<Permit, Rejected> {
+    /// Ends the wait for this reason, unless it has ended otherwise.
+    pub(crate) fn give_up(&mut self, reason: Reason) -> Result<Collected, Refusal> {
         self.stage = Stage::Over;
-        let grant = outcome.map_err(|reason| self.engine.rejected(reason))?;
-        let trace = self.engine.probes.started(self.trace, grant.weight());
-        Ok(Permit::from_scheduler(self.engine.clone(), grant, trace))
+        (self.engine).locked(|scheduler, id, step| scheduler.give_up(id, self.waiter, reason, step))
     }
 }
 
 impl Drop for Wait {
     fn drop(&mut self) {
         if self.stage != Stage::Over {
-            (self.engine)
-                .locked(|scheduler, seat, effects| scheduler.cancel(seat, self.id, effects));
+            (self.engine).locked(|scheduler, id, step| scheduler.cancel(id, self.waiter, step));
         }
     }
 }

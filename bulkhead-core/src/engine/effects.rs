@@ -1,12 +1,23 @@
 //! Foreign code that is chosen under a lock and must run after it.
 
+use std::fmt;
+use std::sync::Arc;
 use std::task::Waker;
 
+use super::observers::Observers;
+use crate::util::clock::Clock;
 use crate::util::sync::ignore_panic;
 
+/// All that one operation under a pool's lock has of the outside world.
+pub(crate) struct Step<'a> {
+    pub(crate) clock: Clock,
+    pub(crate) effects: &'a mut Effects,
+}
+
 /// Runs when dropped, so declare it before the lock's guard. Any of it may call the same pool.
+#[doc(hidden)]
 #[derive(Default)]
-pub(crate) struct Effects {
+pub struct Effects {
     /// Most operations have one effect at most, and so allocate nothing.
     first: Option<Effect>,
     others: Vec<Effect>,
@@ -16,8 +27,7 @@ enum Effect {
     Wake(Waker),
     /// Dropping a waker can drop a whole task.
     Discard(Waker),
-    #[cfg(feature = "tracing")]
-    Log(crate::engine::log::Event),
+    Report(Arc<Observers>),
     Call(Box<dyn FnOnce()>),
 }
 
@@ -26,8 +36,7 @@ impl Effect {
         ignore_panic(|| match self {
             Self::Wake(waker) => waker.wake(),
             Self::Discard(waker) => drop(waker),
-            #[cfg(feature = "tracing")]
-            Self::Log(event) => event.emit(),
+            Self::Report(observers) => observers.report(),
             Self::Call(action) => action(),
         });
     }
@@ -43,8 +52,9 @@ impl Effects {
         }
     }
 
+    /// Wakes it once the lock is released.
     #[inline]
-    pub(crate) fn wake(&mut self, waker: Option<Waker>) {
+    pub fn wake(&mut self, waker: Option<Waker>) {
         self.add(waker.map(Effect::Wake));
     }
 
@@ -52,12 +62,12 @@ impl Effects {
         self.add(waker.map(Effect::Discard));
     }
 
-    #[cfg(feature = "tracing")]
-    pub(crate) fn log(&mut self, event: crate::engine::log::Event) {
-        self.add(Some(Effect::Log(event)));
+    pub(crate) fn report(&mut self, observers: &Arc<Observers>) {
+        self.add(Some(Effect::Report(Arc::clone(observers))));
     }
 
-    pub(crate) fn later(&mut self, action: impl FnOnce() + 'static) {
+    /// Runs it once the lock is released.
+    pub fn later(&mut self, action: impl FnOnce() + 'static) {
         self.add(Some(Effect::Call(Box::new(action))));
     }
 }
@@ -71,5 +81,11 @@ impl Drop for Effects {
                 self.others.drain(..).for_each(Effect::run);
             }
         }
+    }
+}
+
+impl fmt::Debug for Effects {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Effects").finish_non_exhaustive()
     }
 }

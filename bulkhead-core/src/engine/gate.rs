@@ -5,8 +5,8 @@
 //! shut and reports what happened meanwhile.
 //!
 //! ```text
-//!   63       62        61      60..49    48..47    46..0
-//!   SHUT   REFUSES   (carry)   ticks    (carry)    level
+//!   63       62         61        60      59..49    48..47    46..0
+//!   SHUT   REFUSES   OBSERVED   (carry)   ticks    (carry)    level
 //! ```
 //!
 //! The level is the permits in use plus an offset, chosen so that it carries exactly when a call
@@ -16,9 +16,11 @@
 //! Ticks count admissions in the same step. When they carry, one call takes the lock, which moves
 //! them into the pool's statistics.
 
+use std::mem;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::settings::limits::{MOST_PERMITS, PERMIT_BITS};
+use crate::util::striped::{OwnCacheLine, StripedCounter};
 use crate::util::sync::AtomicU64;
 
 const TOP_LEVEL: u64 = (1 << PERMIT_BITS) - 1;
@@ -26,20 +28,18 @@ const TOP_LEVEL: u64 = (1 << PERMIT_BITS) - 1;
 const OVER_THE_TOP: u64 = 0b11 << PERMIT_BITS;
 const LEVEL: u64 = OVER_THE_TOP | TOP_LEVEL;
 const TICK: u64 = LEVEL + 1;
-const TICKS_CARRY: u64 = 1 << 61;
+const TICKS_CARRY: u64 = 1 << 60;
 const TICKS: u64 = TICKS_CARRY - TICK;
+/// An observer must hear of each admission and refusal.
+const OBSERVED: u64 = 1 << 61;
 /// A call of weight 1 that does not fit is `Full`, with no need to ask.
 const REFUSES: u64 = 1 << 62;
 /// Every admission and release must go to the scheduler.
 const SHUT: u64 = 1 << 63;
 
-/// Keeps a hot atomic from sharing a cache line, or the pair that x86 prefetches.
-#[repr(align(128))]
-struct OwnCacheLine(AtomicU64);
-
 pub(crate) struct Gate {
-    word: OwnCacheLine,
-    refusals: OwnCacheLine,
+    word: OwnCacheLine<AtomicU64>,
+    refusals: StripedCounter,
 }
 
 pub(crate) enum Answer {
@@ -53,6 +53,8 @@ pub(crate) enum Answer {
 pub(crate) struct Instructions {
     pub(crate) admits: bool,
     pub(crate) refuses: bool,
+    pub(crate) is_observed: bool,
+    /// Both are at most `MOST_PERMITS`.
     pub(crate) in_use: usize,
     pub(crate) ceiling: usize,
 }
@@ -60,13 +62,12 @@ pub(crate) struct Instructions {
 /// What the gate did since the scheduler last looked.
 pub(crate) struct Traffic {
     pub(crate) admitted: u64,
-    pub(crate) refused: u64,
     /// Net permits taken or given back; at least one of the two is 0.
     pub(crate) taken: usize,
     pub(crate) returned: usize,
 }
 
-/// The gate as the lock's holder last saw it.
+/// The gate as the lock's holder last read it.
 pub(crate) struct LastReading {
     word: u64,
     refusals: u64,
@@ -76,7 +77,7 @@ impl Gate {
     pub(crate) fn new() -> (Self, LastReading) {
         let gate = Self {
             word: OwnCacheLine(AtomicU64::new(SHUT)),
-            refusals: OwnCacheLine(AtomicU64::new(0)),
+            refusals: StripedCounter::default(),
         };
         let seen = LastReading {
             word: SHUT,
@@ -85,8 +86,27 @@ impl Gate {
         (gate, seen)
     }
 
+    /// For a caller that will tell no observer.
     #[inline]
     pub(crate) fn enter(&self, weight: usize) -> Answer {
+        self.enter_unless(OBSERVED, weight)
+    }
+
+    /// For a caller that will tell the observers the answer.
+    #[inline]
+    pub(crate) fn enter_observed(&self, weight: usize) -> Answer {
+        self.enter_unless(0, weight)
+    }
+
+    /// Whether `enter` is being turned away for the observers' sake.
+    #[inline]
+    pub(crate) fn is_observed(&self) -> bool {
+        // Relaxed: a hint, which the lock corrects.
+        self.word.0.load(Relaxed) & OBSERVED != 0
+    }
+
+    #[inline]
+    fn enter_unless(&self, flag: u64, weight: usize) -> Answer {
         if weight > MOST_PERMITS {
             return Answer::AskScheduler;
         }
@@ -94,11 +114,10 @@ impl Gate {
         let mut word = self.word.0.load(Relaxed);
         loop {
             let next = word + TICK + weight as u64;
-            if next & (SHUT | TICKS_CARRY | OVER_THE_TOP) != 0 {
+            if next & (SHUT | flag | TICKS_CARRY | OVER_THE_TOP) != 0 {
                 // A heavier call might be `Oversized`, which only the scheduler can tell.
-                if weight == 1 && next & REFUSES != 0 && next & OVER_THE_TOP != 0 {
-                    // Relaxed: a statistic.
-                    self.refusals.0.fetch_add(1, Relaxed);
+                if weight == 1 && next & (REFUSES | flag) == REFUSES && next & OVER_THE_TOP != 0 {
+                    self.refusals.add_one();
                     return Answer::Full;
                 }
                 return Answer::AskScheduler;
@@ -132,21 +151,24 @@ impl Gate {
         } else {
             self.word.0.load(Acquire)
         };
-        // Relaxed: a statistic.
-        let refusals = self.refusals.0.load(Relaxed);
-        if word == seen.word && refusals == seen.refusals {
+        if word == seen.word {
             return None;
         }
         let (before, now) = (seen.word & LEVEL, word & LEVEL);
         #[expect(clippy::cast_possible_truncation, reason = "at most MOST_PERMITS")]
         let traffic = Traffic {
             admitted: (word & TICKS) / TICK,
-            refused: refusals - seen.refusals,
             taken: now.saturating_sub(before) as usize,
             returned: before.saturating_sub(now) as usize,
         };
-        *seen = LastReading { word, refusals };
+        seen.word = word;
         Some(traffic)
+    }
+
+    /// The calls refused since this was last asked. No decision depends on them.
+    pub(crate) fn new_refusals(&self, seen: &mut LastReading) -> u64 {
+        let before = mem::replace(&mut seen.refusals, self.refusals.sum());
+        seen.refusals - before
     }
 
     /// Sets what the gate may do from now on. Call it before giving up the lock.
@@ -160,7 +182,12 @@ impl Gate {
         };
         let shut = if instructions.admits { 0 } else { SHUT };
         let refuses = if instructions.refuses { REFUSES } else { 0 };
-        let word = shut | refuses | level;
+        let observed = if instructions.is_observed {
+            OBSERVED
+        } else {
+            0
+        };
+        let word = shut | refuses | observed | level;
         if word != seen.word {
             // An addition, not a store, keeps the releases that came since `shut`.
             // Release: `enter` may hand on permits that were released under the lock.

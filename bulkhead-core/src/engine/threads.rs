@@ -1,6 +1,6 @@
 //! A pool's own threads. Admission bounds their number; this only starts and reuses them.
 
-use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, ThreadId};
@@ -10,57 +10,112 @@ use crate::util::sync::{ignore_panic, unpoisoned};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(5);
 
-/// The most recently used is last and is reused first, so that spare threads can time out.
-type Idle = Mutex<Vec<Worker>>;
+/// For all pools together. Near 16,000 threads, Linux by default runs out of memory mappings, and a
+/// thread that is starting aborts the process instead of failing to start.
+const MOST_THREADS: usize = 10_000;
+
+/// Relaxed throughout: it guards no data.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Default)]
-pub(crate) struct Threads(Arc<Idle>);
+pub(crate) struct Threads(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    /// The most recently used is last and is reused first, so that spare threads can time out.
+    idle: Vec<Worker>,
+    /// The threads that are running a body which was handed its permit.
+    with_bound_permit: usize,
+    /// Such a body has been seen to run on for long after dropping it.
+    bodies_outlast_permits: bool,
+}
 
 /// The sole right to give one thread its next task. Dropping it ends the thread.
-pub(crate) struct Worker {
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Worker {
     id: ThreadId,
     tasks: Sender<Task>,
 }
 
 type Task = Box<dyn FnOnce() + Send>;
 
+/// One of the process's `MOST_THREADS`.
+struct Allowance;
+
+impl Allowance {
+    fn take() -> Option<Self> {
+        let one_more = |threads| (threads < MOST_THREADS).then_some(threads + 1);
+        let taken = THREADS.fetch_update(Relaxed, Relaxed, one_more);
+        taken.ok().map(|_| Self)
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        THREADS.fetch_sub(1, Relaxed);
+    }
+}
+
 impl Threads {
-    pub(crate) fn idle_or_new(&self, pool: &str) -> io::Result<Worker> {
-        if let Some(worker) = unpoisoned(self.0.lock()).pop() {
-            return Ok(worker);
-        }
+    /// An idle thread, or else how many threads are likely to be idle just after their permits go.
+    pub(crate) fn take_idle(&self) -> Result<Worker, usize> {
+        let mut state = unpoisoned(self.0.lock());
+        let ending = state.with_bound_permit * usize::from(!state.bodies_outlast_permits);
+        state.idle.pop().ok_or(ending)
+    }
+
+    pub(crate) fn note_that_bodies_outlast_permits(&self) {
+        unpoisoned(self.0.lock()).bodies_outlast_permits = true;
+    }
+
+    /// `None` if the process has its most threads, or the system refuses one.
+    pub(crate) fn start(&self, pool: &str, stack_size: Option<usize>) -> Option<Worker> {
+        let allowance = Allowance::take()?;
         let (tasks, inbox) = channel();
-        let idle = Arc::downgrade(&self.0);
+        let state = Arc::downgrade(&self.0);
         // A NUL in the name would panic, and other control characters would garble logs.
-        let thread = thread::Builder::new()
-            .name(pool.replace(char::is_control, "_"))
-            .spawn(move || serve(&inbox, &idle))?;
-        let id = thread.thread().id();
-        Ok(Worker { id, tasks })
+        let builder = thread::Builder::new().name(pool.replace(char::is_control, "_"));
+        let builder = (stack_size.into_iter()).fold(builder, thread::Builder::stack_size);
+        let thread = builder.spawn(move || {
+            let _allowance = allowance;
+            serve(&inbox, &state);
+        });
+        let id = thread.ok()?.thread().id();
+        Some(Worker { id, tasks })
+    }
+
+    /// Runs `task` on the worker's thread, and passes it the worker to put back.
+    pub(crate) fn run(
+        &self,
+        worker: Worker,
+        binds_permit: bool,
+        task: impl FnOnce(Worker) + Send + 'static,
+    ) {
+        if binds_permit {
+            unpoisoned(self.0.lock()).with_bound_permit += 1;
+        }
+        let tasks = worker.tasks.clone();
+        // This cannot fail: a thread listens for as long as its `Worker` exists.
+        let _ = tasks.send(Box::new(move || task(worker)));
     }
 
     /// Offers a worker for the next call. Its thread may still be finishing the last.
-    pub(crate) fn put_back(&self, worker: Worker) {
-        unpoisoned(self.0.lock()).push(worker);
+    pub(crate) fn put_back(&self, worker: Worker, bound_permit: bool) {
+        let mut state = unpoisoned(self.0.lock());
+        state.with_bound_permit -= usize::from(bound_permit);
+        state.idle.push(worker);
     }
 }
 
-impl Worker {
-    /// Runs `task` on this worker's thread, and passes it the worker to put back.
-    pub(crate) fn run(self, task: impl FnOnce(Self) + Send + 'static) {
-        let tasks = self.tasks.clone();
-        // This cannot fail: a thread listens for as long as its `Worker` exists.
-        let _ = tasks.send(Box::new(move || task(self)));
-    }
-}
-
-fn serve(inbox: &Receiver<Task>, idle: &Weak<Idle>) {
+fn serve(inbox: &Receiver<Task>, state: &Weak<Mutex<State>>) {
     let me = thread::current().id();
     // Retiring drops this thread's `Worker`, which closes the inbox. If a caller has just taken the
     // thread, there is nothing to drop, and the task is on its way.
     let retire = |_| {
-        if let Some(idle) = idle.upgrade() {
-            unpoisoned(idle.lock()).retain(|worker| worker.id != me);
+        if let Some(state) = state.upgrade() {
+            let idle = &mut unpoisoned(state.lock()).idle;
+            idle.retain(|worker| worker.id != me);
         }
         inbox.recv()
     };

@@ -203,6 +203,7 @@ impl PoolBuilder {
 
         let engine = Engine::new(Shared::counted(self.name), false);
         engine.configure(|_, _| limits, &mut Effects::default());
+        crate::observers::follow_settings(&engine);
         Ok(Pool::new(Shared::counted(engine)))
     }
 

@@ -1,24 +1,28 @@
-//! One call's key and weight, and the six ways to make the call.
+//! What sets one call apart from others, and the ways to make the call.
 
 use std::fmt::{self, Display};
+use std::panic::Location;
 
 use tokio::runtime::Handle;
+use tokio::time::Instant;
 
-use crate::call::blocking::Blocking;
+use super::ticket::Ticket;
 use crate::call::entry::Entry;
 use crate::call::job::Job;
+use crate::call::owned::{self, unclassified};
 use crate::call::permit::Permit;
+use crate::call::run::Run;
 use crate::engine::Engine;
 use crate::engine::key::Key;
-use crate::engine::scheduler::Mode;
-use crate::pool::ticket::Ticket;
+use crate::engine::request::{Mode, Request, Site, Terms};
+use crate::engine::threads::Worker;
 use crate::util::shared::Shared;
 use crate::values::rejected::{Reason, Rejected};
 
-/// A call with a key or a weight, from [`Pool::claim`](crate::Pool::claim).
+/// A call with a key, a weight, a priority or a deadline, from [`Pool::claim`](crate::Pool::claim).
 ///
-/// It holds nothing until one of its six calls is made. They behave as those of
-/// [`Pool`](crate::Pool) do.
+/// It holds nothing until one of its calls is made. They behave as those of [`Pool`](crate::Pool)
+/// do.
 ///
 /// ```
 /// # use bulkhead_core::{Pool, Reason};
@@ -36,16 +40,72 @@ pub struct Claim {
     engine: Shared<Engine>,
     key: Option<Key>,
     weight: usize,
+    priority: i8,
+    key_max: Option<usize>,
+    deadline: Option<Instant>,
+    site: Site,
+}
+
+/// Sealed: nothing outside this crate can name it.
+mod sealed {
+    use tokio::time::Instant;
+
+    #[diagnostic::on_unimplemented(
+        message = "a deadline cannot be a `{Self}`",
+        label = "expected a std or Tokio `Instant`, or an `Option` of one",
+        note = "a deadline is a moment; to make one from a duration, add that to `Instant::now()`"
+    )]
+    pub trait Deadline {
+        fn moment(self) -> Option<Instant>;
+    }
+
+    impl Deadline for Instant {
+        #[inline]
+        fn moment(self) -> Option<Instant> {
+            Some(self)
+        }
+    }
+
+    impl Deadline for std::time::Instant {
+        #[inline]
+        fn moment(self) -> Option<Instant> {
+            Some(self.into())
+        }
+    }
+
+    impl<T: Into<Instant>> Deadline for Option<T> {
+        #[inline]
+        fn moment(self) -> Option<Instant> {
+            self.map(Into::into)
+        }
+    }
 }
 
 impl Claim {
     #[inline]
-    pub(crate) fn new(engine: Shared<Engine>) -> Self {
+    pub(crate) fn new(engine: Shared<Engine>, site: Site) -> Self {
         Self {
             engine,
             key: None,
             weight: 1,
+            priority: 0,
+            key_max: None,
+            deadline: None,
+            site,
         }
+    }
+
+    /// Sets the line that a snapshot shows for this call.
+    #[inline]
+    pub(crate) fn at(mut self, site: Site) -> Self {
+        self.site = site;
+        self
+    }
+
+    #[inline]
+    #[track_caller]
+    fn here(self) -> Self {
+        self.at(Location::caller())
     }
 
     /// Says whose call this is, for `max_per_key`, `queue_per_key` and taking turns in the queue.
@@ -63,17 +123,69 @@ impl Claim {
     /// A weight that could never be granted is [`Oversized`](Reason::Oversized) at once.
     #[inline]
     pub fn weight(mut self, weight: usize) -> Self {
-        self.weight = weight;
+        self.weight = weight.max(1);
+        self
+    }
+
+    /// Sets how much the call matters. The default is 0.
+    ///
+    /// A higher priority is served first, and takes a lower one's place in a full queue. A call below
+    /// 0 must also leave the pool's [headroom](crate::PoolBuilder::headroom_percent) free.
+    #[inline]
+    pub fn priority(mut self, priority: i8) -> Self {
+        self.priority = priority;
+        self
+    }
+
+    /// Sets the latest moment at which the call may start: a std or Tokio `Instant`, or an `Option`
+    /// of one. It never interrupts a call that has started.
+    ///
+    /// A wait ends at the earlier of this and `max_wait`, and needs Tokio's timers as that does. From
+    /// that moment on the call is [`TimedOut`](Reason::TimedOut), even if there is room, and even
+    /// under `enforce = false`.
+    #[inline]
+    pub fn deadline(mut self, due: impl sealed::Deadline) -> Self {
+        self.deadline = due.moment();
+        self
+    }
+
+    /// Stands in for the pool's `max_per_key`, for this call, as when tenants have different plans.
+    ///
+    /// It is judged against all that the key holds, and is the default for `queue_per_key`. With 0
+    /// the call is [`KeyFull`](Reason::KeyFull) at once.
+    #[inline]
+    pub fn key_max(mut self, permits: usize) -> Self {
+        self.key_max = Some(permits);
         self
     }
 
     #[inline(always)]
-    #[expect(
-        clippy::inline_always,
-        reason = "lets the key and the weight fold away"
-    )]
+    #[expect(clippy::inline_always, reason = "lets the defaults fold away")]
+    fn make<R>(self, mode: Mode, call: impl FnOnce(Shared<Engine>, &Request<'_>) -> R) -> R {
+        let request = Request {
+            key: self.key.as_ref(),
+            terms: Terms::new(self.weight, self.priority, self.key_max),
+            deadline: self.deadline,
+            mode,
+            site: self.site,
+        };
+        call(self.engine, &request)
+    }
+
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "lets the defaults fold away")]
     pub(crate) fn enter(self, mode: Mode) -> Entry {
-        Entry::new(self.engine, self.key.as_ref(), self.weight, mode)
+        self.make(mode, Entry::new)
+    }
+
+    /// Takes a permit now, past every limit and deadline, and on a closed pool too. Use it for work
+    /// that is already under way, or that must happen, so that it holds other calls back.
+    ///
+    /// It counts as admitted and in use. Its weight is at most the largest
+    /// [`max`](crate::UNLIMITED), and is 0 on a parent or an unconfigured pool.
+    #[track_caller]
+    pub fn force(self) -> Permit {
+        self.here().make(Mode::Now, Permit::forced)
     }
 
     /// See [`Pool::try_acquire`](crate::Pool::try_acquire).
@@ -82,8 +194,9 @@ impl Claim {
     ///
     /// If the call cannot run now.
     #[inline]
+    #[track_caller]
     pub fn try_acquire(self) -> Result<Permit, Rejected> {
-        self.enter(Mode::Now).take()
+        self.here().enter(Mode::Now).take()
     }
 
     /// See [`Pool::acquire`](crate::Pool::acquire).
@@ -92,8 +205,10 @@ impl Claim {
     ///
     /// If the call can neither run nor wait, or loses its place.
     #[inline]
-    pub async fn acquire(self) -> Result<Permit, Rejected> {
-        self.enter(Mode::Wait).permit().await
+    #[track_caller]
+    pub fn acquire(self) -> impl Future<Output = Result<Permit, Rejected>> {
+        let claim = self.here();
+        async move { claim.enter(Mode::Wait).permit().await }
     }
 
     /// See [`Pool::enqueue`](crate::Pool::enqueue).
@@ -101,9 +216,10 @@ impl Claim {
     /// # Errors
     ///
     /// If the call can neither run nor wait.
+    #[track_caller]
     pub fn enqueue(self) -> Result<Ticket, Rejected> {
         let pool = self.engine.name.clone();
-        let mut entry = self.enter(Mode::Wait);
+        let mut entry = self.here().enter(Mode::Wait);
         match entry.decision() {
             Some(false) => Err(entry.take_rejected()),
             _ => Ok(Ticket { entry, pool }),
@@ -116,13 +232,10 @@ impl Claim {
     ///
     /// As for [`acquire`](Self::acquire).
     #[inline]
-    pub async fn run<F: Future>(self, future: F) -> Result<F::Output, Rejected> {
-        let mut entry = self.enter(Mode::Wait);
-        if entry.admitted().await {
-            Ok(future.await)
-        } else {
-            Err(entry.take_rejected())
-        }
+    #[track_caller]
+    pub fn run<F: Future>(self, future: F) -> impl Future<Output = Result<F::Output, Rejected>> {
+        let claim = self.here();
+        Run::new(future, move || claim.enter(Mode::Wait))
     }
 
     /// See [`Pool::run_blocking`](crate::Pool::run_blocking). Whatever its weight, the call gets
@@ -130,14 +243,22 @@ impl Claim {
     ///
     /// # Errors
     ///
-    /// As for [`acquire`](Self::acquire), or if the system refuses a thread.
-    pub async fn run_blocking<T, F>(self, work: F) -> Result<T, Rejected>
+    /// As for [`acquire`](Self::acquire), or if no thread can be had.
+    #[track_caller]
+    pub fn run_blocking<T, F>(self, work: F) -> impl Future<Output = Result<T, Rejected>>
     where
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let admitted = Blocking::admit(self.enter(Mode::Blocking)).await?;
-        admitted.run(work).await
+        self.here().on_a_thread(work)
+    }
+
+    pub(super) async fn on_a_thread<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Rejected> {
+        let admitted = owned::admit::<Worker>(self.enter(Mode::Blocking)).await?;
+        admitted.run(work, unclassified).await
     }
 
     /// See [`Pool::spawn`](crate::Pool::spawn).
@@ -145,6 +266,7 @@ impl Claim {
     /// # Errors
     ///
     /// As for [`enqueue`](Self::enqueue), or outside a Tokio runtime.
+    #[track_caller]
     pub fn spawn<F>(self, future: F) -> Result<Job<F::Output>, Rejected>
     where
         F: Future + Send + 'static,
@@ -162,6 +284,7 @@ impl fmt::Debug for Claim {
         f.debug_struct("Claim")
             .field("pool", &*self.engine.name)
             .field("weight", &self.weight)
+            .field("priority", &self.priority)
             .finish_non_exhaustive()
     }
 }

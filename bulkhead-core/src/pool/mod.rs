@@ -8,21 +8,22 @@ mod races;
 pub(crate) mod ticket;
 
 use std::fmt;
+use std::panic::Location;
 
-use tokio::sync::oneshot;
-
+use crate::call::entry::ScopedEntry;
 use crate::call::job::Job;
 use crate::call::permit::Permit;
+use crate::call::run::Run;
 use crate::engine::Engine;
 use crate::engine::effects::Effects;
-use crate::engine::scheduler::Mode;
+use crate::engine::request::{Mode, Site};
 use crate::pool::claim::Claim;
 use crate::pool::ticket::Ticket;
 use crate::registry;
 use crate::settings::Source;
 use crate::settings::limits::Limits;
 use crate::util::shared::Shared;
-use crate::values::rejected::Rejected;
+use crate::values::rejected::{Reason, Rejected};
 use crate::values::stats::Stats;
 
 /// A capped pool of permits. The handle is cheap, and clones share the pool.
@@ -41,12 +42,30 @@ use crate::values::stats::Stats;
 ///
 /// # Admission and fairness
 ///
-/// A call runs if it fits its key, its pool and the pool's parent, and no waiter of its pool is
-/// ahead. Otherwise it queues if there is room, or is rejected.
+/// A call runs if it fits its key, its pool and the pool's parent, and no waiter of its own
+/// [priority](Claim::priority) or higher is ahead. Otherwise it queues if there is room, or is
+/// rejected.
 ///
-/// A key's waiters are first in, first out, and keys take turns. The waiter whose turn it is holds
-/// up lighter ones, so a heavy call cannot starve. A waiter held back by `max_per_key` holds up only
-/// its own key. A parent's members take turns at the permits that it lends, ahead of new calls.
+/// - Waiters are served by priority; then, under `fair_keys`, by which key holds fewest; then by the
+///   keys' turns; then by age. The waiter whose turn it is holds up lighter ones, so a heavy call
+///   cannot starve. One that its key's limit or share stops holds up only that key, and of it only
+///   the same or a lower priority.
+/// - A call that finds the queue full takes the place of the newest waiter of the lowest priority, if
+///   that is below its own. That waiter is [`Shed`](Reason::Shed). A key that has used its own places
+///   displaces only its own waiters. A waiter whose deadline has passed keeps no place.
+/// - A call with a priority below 0 must leave the headroom free: its pool's and, when it borrows,
+///   its parent's. Headroom does not apply within `reserved`, and an empty pool waives its own.
+/// - Under `fair_keys`, the headroom is open only to a key that holds nothing, or that would then
+///   hold at most the limit ÷ (keys that hold permits + 1). Calls without a key count as one key,
+///   but are not held to a share.
+/// - While the oldest waiter of a priority has waited `lifo_after`, that priority is served newest
+///   first within a key's turn, and a new call that fits runs. In a full queue it is then the oldest
+///   that is shed, for a newcomer of the same priority too.
+/// - A parent lends to the member whose next waiter has the highest priority, and otherwise in turn,
+///   ahead of new calls. Reserves hold whatever the priority.
+///
+/// An admitted call never yields. A rejection that is awaited spends Tokio's cooperative budget, so
+/// a loop of them lets other tasks run.
 ///
 /// # Nested calls
 ///
@@ -57,8 +76,11 @@ use crate::values::stats::Stats;
 /// # Runtimes
 ///
 /// A pool has no runtime and no background task, and can be shared between runtimes. Only
-/// `max_wait`, [`spawn`](Self::spawn) and `detach` need Tokio; without it they give
-/// [`Closed`](crate::Reason::Closed).
+/// [`spawn`](Self::spawn), `detach` and a wait with `max_wait` or a deadline need Tokio; without it
+/// they give [`Closed`](Reason::Closed).
+///
+/// Such a wait needs the runtime's timers. Tokio cannot be asked whether it has them, and panics if
+/// not. That panic is caught and gives `Closed` too, but under `panic = "abort"` it ends the process.
 #[derive(Clone)]
 pub struct Pool {
     engine: Shared<Engine>,
@@ -79,11 +101,21 @@ impl Pool {
     /// The pool that this handle stands for, which in a sandbox is the sandbox's copy.
     #[inline]
     pub(crate) fn engine(&self) -> Shared<Engine> {
+        self.sandboxed().unwrap_or_else(|| self.engine.clone())
+    }
+
+    #[inline]
+    #[allow(clippy::unused_self, reason = "only the test kit has sandboxes")]
+    fn sandboxed(&self) -> Option<Shared<Engine>> {
         #[cfg(feature = "_testing")]
-        if let Some(engine) = self.origin.redirect(&self.engine) {
-            return engine;
-        }
-        self.engine.clone()
+        return self.origin.redirect(&self.engine);
+        #[cfg(not(feature = "_testing"))]
+        None
+    }
+
+    #[inline]
+    fn claim_at(&self, site: Site) -> Claim {
+        Claim::new(self.engine(), site)
     }
 
     /// The name that the pool was given.
@@ -98,10 +130,13 @@ impl Pool {
         self.engine().stats()
     }
 
-    /// Starts a call that has a [`key`](Claim::key) or a [`weight`](Claim::weight).
+    /// Starts a call that has a [`key`](Claim::key), a [`weight`](Claim::weight), a
+    /// [`priority`](Claim::priority) or a [`deadline`](Claim::deadline), or that is
+    /// [forced](Claim::force).
     #[inline]
+    #[track_caller]
     pub fn claim(&self) -> Claim {
-        Claim::new(self.engine())
+        self.claim_at(Location::caller())
     }
 
     /// Takes a permit now. It never queues, never overtakes a waiter and needs no runtime.
@@ -110,6 +145,7 @@ impl Pool {
     ///
     /// If the call cannot run now.
     #[inline]
+    #[track_caller]
     pub fn try_acquire(&self) -> Result<Permit, Rejected> {
         self.claim().try_acquire()
     }
@@ -126,8 +162,10 @@ impl Pool {
     /// If the call can neither run nor wait, waits for `max_wait`, or can no longer fit after a
     /// change of settings.
     #[inline]
-    pub async fn acquire(&self) -> Result<Permit, Rejected> {
-        self.claim().enter(Mode::Wait).permit().await
+    #[track_caller]
+    pub fn acquire(&self) -> impl Future<Output = Result<Permit, Rejected>> {
+        let site = Location::caller();
+        async move { self.claim_at(site).enter(Mode::Wait).permit().await }
     }
 
     /// Takes a permit or a place in the queue now, to be awaited later.
@@ -135,6 +173,7 @@ impl Pool {
     /// # Errors
     ///
     /// If the call can neither run nor wait.
+    #[track_caller]
     pub fn enqueue(&self) -> Result<Ticket, Rejected> {
         self.claim().enqueue()
     }
@@ -149,14 +188,13 @@ impl Pool {
     ///
     /// As for [`acquire`](Self::acquire). `future` is then dropped without being polled.
     #[inline]
-    pub async fn run<F: Future>(&self, future: F) -> Result<F::Output, Rejected> {
-        // Going through `Claim::run` would store `future` once more.
-        let mut entry = self.claim().enter(Mode::Wait);
-        if entry.admitted().await {
-            Ok(future.await)
-        } else {
-            Err(entry.take_rejected())
-        }
+    #[track_caller]
+    pub fn run<F: Future>(&self, future: F) -> impl Future<Output = Result<F::Output, Rejected>> {
+        let site = Location::caller();
+        Run::new(future, move || match self.sandboxed() {
+            Some(engine) => Claim::new(engine, site).enter(Mode::Wait),
+            None => ScopedEntry::borrowing(&self.engine, site),
+        })
     }
 
     /// Runs synchronous work under a permit, on one of the pool's own threads.
@@ -172,18 +210,20 @@ impl Pool {
     ///
     /// # Errors
     ///
-    /// As for [`acquire`](Self::acquire), and [`Full`](crate::Reason::Full) if the system refuses a
-    /// thread. Such a call counts as both admitted and rejected.
+    /// As for [`acquire`](Self::acquire), and [`Full`](Reason::Full) if the system refuses a thread or
+    /// the process's pools have 10,000 already. Such a call counts as both admitted and rejected.
     ///
     /// # Panics
     ///
     /// A panic in `work` releases the permit and resumes in the caller.
-    pub async fn run_blocking<T, F>(&self, work: F) -> Result<T, Rejected>
+    #[track_caller]
+    pub fn run_blocking<T, F>(&self, work: F) -> impl Future<Output = Result<T, Rejected>>
     where
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.claim().run_blocking(work).await
+        let site = Location::caller();
+        async move { self.claim_at(site).on_a_thread(work).await }
     }
 
     /// Takes a permit or a place now, and runs `future` as a Tokio task once it has the permit.
@@ -204,8 +244,9 @@ impl Pool {
     ///
     /// # Errors
     ///
-    /// As for [`enqueue`](Self::enqueue), and [`Closed`](crate::Reason::Closed) outside a Tokio
+    /// As for [`enqueue`](Self::enqueue), and [`Closed`](Reason::Closed) outside a Tokio
     /// runtime.
+    #[track_caller]
     pub fn spawn<F>(&self, future: F) -> Result<Job<F::Output>, Rejected>
     where
         F: Future + Send + 'static,
@@ -217,7 +258,7 @@ impl Pool {
     /// Changes `max` at once, until something sets it again. It never waits and revokes nothing.
     ///
     /// Growing admits waiters. Shrinking rejects the waiters that can no longer fit; a `max` of 0
-    /// rejects all. It takes time in proportion to the number of waiters.
+    /// rejects all. Only shrinking takes time in proportion to the number of waiters.
     ///
     /// The value is not validated: if it overbooks a parent, the total stays hard, the reserves are
     /// no longer guaranteed, and [`check`](crate::check) says so.
@@ -230,13 +271,23 @@ impl Pool {
                 registry.set_max(self.name(), max, &source, effects);
             });
         } else {
-            engine.configure(|_, old| Limits { max, ..old }, &mut Effects::default());
+            engine.configure_alone(|old| Limits { max, ..old }, &mut Effects::default());
+            crate::observers::follow_settings(&engine);
         }
     }
 
     /// Refuses new calls for good, those of a parent's members too. Waiters keep their places.
     pub fn close(&self) {
-        (self.engine()).locked(|scheduler, seat, _| scheduler.close(seat));
+        (self.engine()).locked(|scheduler, id, _| scheduler.close(id));
+    }
+
+    /// Rejects every waiter as [`Closed`](Reason::Closed), those of a parent's members too.
+    ///
+    /// Running calls go on, and so do waiters that have been handed their permits. New calls may
+    /// still queue, unless the pool is [closed](Self::close).
+    pub fn reject_waiters(&self) {
+        (self.engine())
+            .locked(|scheduler, id, step| scheduler.reject_waiters(id, Reason::Closed, step));
     }
 
     /// Waits until nothing runs or waits in the pool, or in a parent's members.
@@ -245,9 +296,10 @@ impl Pool {
     /// calls have come since. To shut down, [`close`](Self::close) first. Awaiting it while holding
     /// one of the pool's permits never completes. Dropping it has no effect on the pool.
     pub async fn drained(&self) {
-        let (sender, idle) = oneshot::channel();
-        (self.engine()).locked(|scheduler, seat, _| scheduler.watch_drain(seat, sender));
-        let _ = idle.await;
+        let drain = (self.engine()).locked(|scheduler, id, _| scheduler.watch_drain(id));
+        if let Some(mut drain) = drain {
+            let _ = drain.changed().await;
+        }
     }
 }
 

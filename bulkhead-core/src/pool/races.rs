@@ -3,6 +3,7 @@
 //! A lost wake-up shows as a deadlock. Two holders of one permit, or an ordering that is too weak,
 //! show as a data race on the cell that the permit guards.
 
+use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -15,7 +16,8 @@ use crate::call::wait::Wait;
 use crate::engine::Engine;
 use crate::engine::effects::Effects;
 use crate::engine::gate::Answer;
-use crate::engine::scheduler::{Admission, Call, Mode};
+use crate::engine::request::{Mode, Request};
+use crate::engine::scheduler::Admission;
 use crate::settings::limits::{Limits, MOST_PERMITS};
 use crate::util::shared::Shared;
 use crate::{Permit, Pool, PoolBuilder, Reason, Rejected, Ticket, UNLIMITED};
@@ -98,7 +100,7 @@ fn the_gate_decides_alone_whenever_the_pool_is_plain() {
         // With `tracing`, the first rejection is the scheduler's to log.
         assert!(pool.try_acquire().is_err());
         assert_eq!(pool.stats().rejected, 1);
-        assert!(matches!(gate.enter(1), Answer::Full));
+        assert!(matches!(gate.enter_observed(1), Answer::Full));
         assert!(matches!(gate.enter(2), Answer::AskScheduler));
         assert_eq!(pool.stats().rejected, 2);
     });
@@ -255,16 +257,23 @@ fn a_waiter_that_changes_its_waker_is_woken_through_the_new_one() {
 
 /// A waiter whose timer the test can fire, since loom has no clock.
 fn bare_waiter(pool: &Pool) -> Wait {
-    let (engine, mode) = (pool.engine(), Mode::Wait);
-    let call = Call {
-        key: None,
-        weight: 1,
-        mode,
-    };
-    match engine.locked(|scheduler, seat, effects| scheduler.admit(seat, call, effects)) {
-        Ok(Admission::Queued { id, .. }) => Wait::new(engine, id, mode, None),
+    let (engine, call) = (
+        pool.engine(),
+        Request::plain(1, Mode::Wait, Location::caller()),
+    );
+    match engine.locked(|scheduler, id, step| scheduler.admit(id, &call, &mut None, step)) {
+        Admission::Queued { waiter, .. } => Wait::new(engine, waiter, None),
         _ => panic!("the pool should be full"),
     }
+}
+
+/// Fires a waiter's timer. Gives its reason, or else releases the permit that it was handed.
+fn time_out(pool: &Pool, waiter: &mut Wait) -> Option<Reason> {
+    match waiter.give_up(Reason::TimedOut) {
+        Ok(collected) => drop(Permit::from_scheduler(pool.engine(), collected.grant)),
+        Err(refusal) => return Some(refusal.reason),
+    }
+    None
 }
 
 #[test]
@@ -274,7 +283,7 @@ fn a_timeout_during_a_grant_either_runs_or_is_counted_and_the_next_waiter_runs()
         let permit = pool.try_acquire();
         let (mut first, second) = (bare_waiter(&pool), pool.enqueue().unwrap());
         let release = thread::spawn(move || drop(permit));
-        let timeout = thread::spawn(move || first.expire(Reason::TimedOut).is_err());
+        let timeout = spawn(&pool, move |pool| time_out(&pool, &mut first).is_some());
         drop(block_on(second).unwrap());
         release.join().unwrap();
 
@@ -292,7 +301,7 @@ fn a_timeout_and_a_cancel_during_a_shrink_reject_each_waiter_once_at_most() {
         let (mut first, second) = (bare_waiter(&pool), pool.enqueue().unwrap());
         let shrink = spawn(&pool, |pool| pool.set_max(0));
         let cancel = thread::spawn(move || drop(second));
-        let reason = first.expire(Reason::TimedOut).unwrap_err().reason();
+        let reason = time_out(&pool, &mut first).unwrap();
         shrink.join().unwrap();
         cancel.join().unwrap();
 
@@ -387,8 +396,9 @@ fn closing_keeps_a_waiter_and_drains_past_a_cancel_and_a_timeout() {
         let permit = pool.try_acquire();
         let (mut timed, cancelled) = (bare_waiter(&pool), pool.enqueue().unwrap());
         let kept = pool.enqueue().unwrap();
-        let waiters = thread::spawn(move || {
-            drop((timed.expire(Reason::TimedOut), cancelled));
+        let waiters = spawn(&pool, move |pool| {
+            time_out(&pool, &mut timed);
+            drop(cancelled);
             drop(block_on(kept).unwrap());
         });
         let release = thread::spawn(move || drop(permit));
@@ -444,7 +454,7 @@ fn a_key_limit_that_is_set_live_counts_permits_from_the_gate() {
 }
 
 /// Any pool may have one permit, and only "reserved" has a reserve.
-fn family_limits(name: &str, _: Limits) -> Limits {
+fn family_limits(name: &str) -> Limits {
     Limits {
         takes_calls: name != "parent",
         enforce: true,
@@ -457,16 +467,17 @@ fn family_limits(name: &str, _: Limits) -> Limits {
     }
 }
 
+fn join(member: &Engine, parent: &Shared<Engine>) -> bool {
+    let (limits, parents) = (family_limits(&member.name), family_limits(&parent.name));
+    (member.join(parent, limits, parents, &mut Effects::default())).is_ok()
+}
+
 fn family(names: [&str; 2]) -> (Pool, [Pool; 2]) {
     let engine = |name: &str| Shared::counted(Engine::new(Shared::counted(name.into()), false));
     let parent = engine("parent");
     let members = names.map(|name| {
         let member = engine(name);
-        assert!(
-            member
-                .join(&parent, family_limits, &mut Effects::default())
-                .is_ok()
-        );
+        assert!(join(&member, &parent));
         Pool::new(member)
     });
     (Pool::new(parent), members)
@@ -515,8 +526,8 @@ fn a_pool_joins_a_parent_before_its_first_call_or_not_at_all() {
         let (parent, _) = family(["a", "b"]);
         let pool = sized(1).build().unwrap();
         let call = spawn(&pool, |pool| pool.try_acquire().unwrap());
-        let joined = (pool.engine()).join(&parent.engine(), family_limits, &mut Effects::default());
+        let joined = join(&pool.engine(), &parent.engine());
         let _permit = call.join().unwrap();
-        assert_eq!(parent.stats().in_use, usize::from(joined.is_ok()));
+        assert_eq!(parent.stats().in_use, usize::from(joined));
     });
 }

@@ -9,7 +9,7 @@ use crate::call::entry::Entry;
 use crate::call::job::Job;
 use crate::call::permit::Permit;
 use crate::util::shared::Name;
-use crate::values::rejected::Rejected;
+use crate::values::rejected::{Reason, Rejected};
 
 /// A permit or a place in the queue, from [`Pool::enqueue`](crate::Pool::enqueue).
 ///
@@ -38,16 +38,15 @@ pub struct Ticket {
 impl Ticket {
     /// Spawns a Tokio task that waits for this ticket's permit and then runs `future`.
     ///
-    /// Outside a Tokio runtime the ticket is given up, and the job gives
-    /// [`Closed`](crate::Reason::Closed).
-    pub fn spawn<F>(self, future: F) -> Job<F::Output>
+    /// Outside a Tokio runtime the call is rejected, and the job gives [`Closed`](Reason::Closed).
+    pub fn spawn<F>(mut self, future: F) -> Job<F::Output>
     where
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
         match Handle::try_current() {
             Ok(runtime) => Job::spawn(&runtime, self.pool, self.entry, future),
-            Err(_) => Job::lost(self.pool),
+            Err(_) => Job::refused(self.pool, self.entry.refuse(Reason::Closed)),
         }
     }
 }

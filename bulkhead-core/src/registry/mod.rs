@@ -207,8 +207,8 @@ impl Registry {
             return Ok(());
         }
         let (member, parents_engine) = (self.engine(name), self.engine(&parent));
-        let limits_for = |name: &str, _| self.catalog.limits(name);
-        if member.join(&parents_engine, limits_for, effects).is_err() {
+        let (limits, parents_limits) = (self.catalog.limits(name), self.catalog.limits(&parent));
+        if (member.join(&parents_engine, limits, parents_limits, effects)).is_err() {
             return Err(ConfigError::new(format!(
                 "pool {name:?}: it has already taken calls, so `parent = {parent:?}` comes too \
                  late; give a pool its parent before its first call"
@@ -222,6 +222,14 @@ impl Registry {
     fn configure(&self, name: &str, effects: &mut Effects) {
         if let Some(live) = self.pools.get(name) {
             (live.engine).configure(|name, _| self.catalog.limits(name), effects);
+            let head = self.catalog.valid_parent(name).unwrap_or(name);
+            let members = self.catalog.members(head).map(|(member, _)| member);
+            for live in members
+                .chain([head])
+                .filter_map(|name| self.pools.get(name))
+            {
+                crate::observers::follow_settings(&live.engine);
+            }
         }
     }
 

@@ -19,6 +19,7 @@ pub const LONGEST_TIMER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// The default is a pool that has not been sized.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent settings")]
 pub(crate) struct Limits {
     pub(crate) takes_calls: bool,
     pub(crate) enforce: bool,
@@ -46,6 +47,21 @@ impl Limits {
 }
 
 /// Whether `weight` more stays within `limit`. After a shrink, `used` may be above it.
-pub(crate) fn fits(used: usize, weight: usize, limit: usize) -> bool {
-    weight <= limit.saturating_sub(used)
+#[inline]
+pub(crate) fn fits(used: Sum, weight: usize, limit: usize) -> bool {
+    weight <= left(used, limit)
+}
+
+/// How much of `limit` is not used.
+#[inline]
+pub(crate) fn left(used: Sum, limit: usize) -> usize {
+    limit.saturating_sub(clamped(used))
+}
+
+/// A sum of weights. Forced permits pass every limit, so theirs could overflow a `usize`.
+pub(crate) type Sum = u128;
+
+#[inline]
+pub(crate) fn clamped(sum: Sum) -> usize {
+    usize::try_from(sum).unwrap_or(usize::MAX)
 }

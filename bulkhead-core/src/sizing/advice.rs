@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use super::demand::{Counts, Demand};
 use crate::engine::Engine;
-use crate::engine::probes::demand::Counts;
 use crate::settings::limits::{Limits, UNLIMITED};
 use crate::values::rejected::Reason;
 
@@ -22,11 +22,14 @@ pub enum Advice {
     /// An enforced limit rejected more than the target, so the demand above it is unknown. Set
     /// `enforce = false`, or for a member raise the limits, and record again.
     HiddenByLimit,
-    /// The method does not fit: the pool has a queue or `max_per_key`, or had weighted calls or more
-    /// than 65,536 at once.
+    /// The method does not fit: the pool has a queue, `max_per_key` or `fair_keys`, or had weighted
+    /// calls or more than 65,536 at once.
     Unsuitable,
     /// This is a parent, and one of its members has no advice or was not recorded.
     MembersUnknown,
+    /// The pool is adaptive, and its limit rejected more than the target, so the demand above it is
+    /// unknown. Switch `adaptive` off, and record again.
+    HiddenByAdaptiveLimit,
 }
 
 impl fmt::Display for Advice {
@@ -36,6 +39,9 @@ impl fmt::Display for Advice {
             Self::TooLittleTraffic => "too little traffic; record for longer",
             Self::HiddenByLimit => {
                 "an enforced limit hid the demand; raise it, or set enforce = false, and record again"
+            }
+            Self::HiddenByAdaptiveLimit => {
+                "an adaptive limit hid the demand; set adaptive = false, and record again"
             }
             Self::Unsuitable => {
                 "the method does not fit a queue, keys, weights or over 65,536 calls at once"
@@ -55,7 +61,7 @@ impl Sample {
     pub(super) fn of(engine: &Engine) -> Self {
         let stats = engine.stats();
         Self {
-            counts: engine.probes.demand.counts(),
+            counts: Demand::counts(engine),
             refused: stats.rejected
                 - stats.rejected_for(Reason::Closed)
                 - stats.rejected_for(Reason::Unconfigured),
@@ -80,7 +86,7 @@ impl Sample {
     pub(super) fn advise(&self, limits: &Limits, target: f64) -> Advice {
         let allowed = self.calls() as f64 * target;
         let mut lost = self.refused + self.counts.beyond_slots;
-        let has_keys = limits.max_per_key != UNLIMITED;
+        let has_keys = limits.max_per_key != UNLIMITED || limits.fair_keys;
         if limits.queue > 0 || has_keys || self.counts.heavy > 0 {
             return Advice::Unsuitable;
         }
@@ -88,6 +94,9 @@ impl Sample {
             return Advice::Unsuitable;
         }
         // More of the same traffic would not help, so this comes before there being too little.
+        if lost as f64 > allowed && limits.adaptive {
+            return Advice::HiddenByAdaptiveLimit;
+        }
         if lost as f64 > allowed {
             return Advice::HiddenByLimit;
         }

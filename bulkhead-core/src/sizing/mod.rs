@@ -22,6 +22,7 @@
 //! weigh 1, and would have lasted as long at another size.
 
 mod advice;
+mod demand;
 mod report;
 
 use std::collections::BTreeMap;
@@ -29,6 +30,7 @@ use std::fmt;
 
 pub use self::advice::Advice;
 use self::advice::Sample;
+use self::demand::Demand;
 pub use self::report::Report;
 use self::report::Row;
 use crate::engine::Engine;
@@ -38,7 +40,7 @@ use crate::util::shared::Shared;
 
 /// Records the demand on some pools until it is dropped.
 ///
-/// Meanwhile their calls take the pool's lock. Memory is 10 bytes for each call in flight at the
+/// Meanwhile each of their calls takes a lock of the recording's. Memory is 10 bytes for each call in flight at the
 /// peak, up to 65,536 calls, however long it runs. Recordings may overlap.
 #[must_use = "a recording stops when it is dropped"]
 pub struct Recording {
@@ -56,8 +58,7 @@ impl Recording {
             .map(|pool| (pool.name().to_owned(), pool.engine()))
             .collect();
         let start = |engine: Shared<Engine>| {
-            engine.locked(|scheduler, seat, _| *scheduler.probes(seat) += 1);
-            engine.probes.demand.start();
+            Demand::start(&engine);
             let baseline = Sample::of(&engine);
             (engine, baseline)
         };
@@ -80,7 +81,7 @@ impl Recording {
         }
         let row = |(engine, baseline): &(Shared<Engine>, Sample)| {
             let (limits, members) = engine
-                .locked(|scheduler, seat, _| (scheduler.limits(seat), scheduler.members(seat)));
+                .locked(|scheduler, id, _| (scheduler.limits(id), scheduler.member_count(id)));
             let sample = Sample::of(engine).since(baseline);
             Row {
                 pool: engine.name.to_string(),
@@ -98,8 +99,7 @@ impl Recording {
 impl Drop for Recording {
     fn drop(&mut self) {
         for (engine, _) in &self.pools {
-            engine.probes.demand.stop();
-            engine.locked(|scheduler, seat, _| *scheduler.probes(seat) -= 1);
+            Demand::stop(engine);
         }
     }
 }

@@ -10,7 +10,7 @@ use std::{fmt, mem};
 use tower_service::Service;
 
 use crate::call::entry::Entry;
-use crate::engine::scheduler::Mode;
+use crate::engine::request::Mode;
 use crate::pool::Pool;
 use crate::settings::limits::UNLIMITED;
 use crate::util::sync::unpoisoned;

@@ -37,7 +37,7 @@ use tower_service::Service;
 
 use self::inner::{Deferred, Inner};
 use crate::call::entry::Entry;
-use crate::engine::scheduler::Mode;
+use crate::engine::request::Mode;
 use crate::pool::Pool;
 use crate::pool::claim::Claim;
 use crate::values::rejected::Rejected;

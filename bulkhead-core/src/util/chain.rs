@@ -1,117 +1,129 @@
-//! Many first-in, first-out lists in one slab, with removal from the middle in constant time.
+//! Doubly linked lists over a slab, with removal from the middle in constant time.
+//!
+//! A value has one [`Links`] for each list that it can be in, and each operation is told which.
 
-use std::ops::{Index, IndexMut};
+use std::iter;
 
 use slab::Slab;
 
 /// An emptied collection keeps room for this many entries, so light use does not allocate.
 pub(crate) const KEPT_WHEN_IDLE: usize = 64;
 
-/// No slab can hold this index.
-const END: usize = usize::MAX;
+/// A slab whose values are linked must stay below this length.
+pub(crate) const MOST_LINKED: usize = u32::MAX as usize;
 
-/// One list, whose nodes live in a [`Nodes`].
-pub(crate) struct Chain {
-    first: usize,
-    last: usize,
-    len: usize,
+/// An index in the slab, or none. 32 bits keep a waiter within one cache line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Link(u32);
+
+impl Link {
+    const NONE: Self = Self(u32::MAX);
+
+    #[inline]
+    #[expect(clippy::cast_possible_truncation, reason = "below MOST_LINKED")]
+    fn to(id: usize) -> Self {
+        Self(id as u32)
+    }
+
+    #[inline]
+    fn get(self) -> Option<usize> {
+        (self != Self::NONE).then_some(self.0 as usize)
+    }
 }
 
-impl Default for Chain {
+impl Default for Link {
     fn default() -> Self {
-        Self {
-            first: END,
-            last: END,
-            len: 0,
-        }
+        Self::NONE
     }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Links {
+    previous: Link,
+    next: Link,
+}
+
+/// The two ends of one list.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Chain {
+    first: Link,
+    last: Link,
 }
 
 impl Chain {
-    pub(crate) fn first(&self) -> Option<usize> {
-        (self.len > 0).then_some(self.first)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.len
-    }
-}
-
-struct Node<T> {
-    value: T,
-    previous: usize,
-    next: usize,
-}
-
-pub(crate) struct Nodes<T>(Slab<Node<T>>);
-
-impl<T> Default for Nodes<T> {
-    fn default() -> Self {
-        Self(Slab::new())
-    }
-}
-
-impl<T> Nodes<T> {
     #[inline]
-    pub(crate) fn push(&mut self, chain: &mut Chain, value: T) -> usize {
-        let id = self.0.insert(Node {
-            value,
-            previous: chain.last,
-            next: END,
-        });
-        match self.0.get_mut(chain.last) {
-            Some(last) => last.next = id,
-            None => chain.first = id,
-        }
-        chain.last = id;
-        chain.len += 1;
-        id
+    pub(crate) fn first(self) -> Option<usize> {
+        self.first.get()
     }
 
-    /// Takes a node off its list. It keeps its id until `remove`.
     #[inline]
-    pub(crate) fn unlink(&mut self, chain: &mut Chain, id: usize) {
-        let Node { previous, next, .. } = self.0[id];
-        match self.0.get_mut(previous) {
-            Some(node) => node.next = next,
-            None => chain.first = next,
-        }
-        match self.0.get_mut(next) {
-            Some(node) => node.previous = previous,
-            None => chain.last = previous,
-        }
-        chain.len -= 1;
+    pub(crate) fn last(self) -> Option<usize> {
+        self.last.get()
     }
 
-    /// Frees an unlinked node.
     #[inline]
-    pub(crate) fn remove(&mut self, id: usize) -> T {
-        let node = self.0.remove(id);
-        if self.0.is_empty() && self.0.capacity() > KEPT_WHEN_IDLE {
-            self.0 = Slab::new();
+    pub(crate) fn is_empty(self) -> bool {
+        self.first == Link::NONE
+    }
+
+    #[inline]
+    pub(crate) fn push<T>(
+        &mut self,
+        slab: &mut Slab<T>,
+        links: impl Fn(&mut T) -> &mut Links,
+        id: usize,
+    ) {
+        *links(&mut slab[id]) = Links {
+            previous: self.last,
+            next: Link::NONE,
+        };
+        match self.last() {
+            Some(last) => links(&mut slab[last]).next = Link::to(id),
+            None => self.first = Link::to(id),
         }
-        node.value
+        self.last = Link::to(id);
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    /// Takes a value off this list, which it must be on. It stays in the slab.
+    #[inline]
+    pub(crate) fn unlink<T>(
+        &mut self,
+        slab: &mut Slab<T>,
+        links: impl Fn(&mut T) -> &mut Links,
+        id: usize,
+    ) {
+        let Links { previous, next } = *links(&mut slab[id]);
+        match previous.get() {
+            Some(previous) => links(&mut slab[previous]).next = next,
+            None => self.first = next,
+        }
+        match next.get() {
+            Some(next) => links(&mut slab[next]).previous = previous,
+            None => self.last = previous,
+        }
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
-        self.0.iter().map(|(id, node)| (id, &node.value))
+    /// From first to last. A debug build checks the backward links on the way.
+    pub(crate) fn iter<T>(
+        self,
+        slab: &Slab<T>,
+        links: impl Fn(&T) -> Links,
+    ) -> impl Iterator<Item = usize> {
+        iter::successors(self.first(), move |&id| {
+            let next = links(&slab[id]).next.get();
+            let back = next.map_or(self.last, |next| links(&slab[next]).previous);
+            debug_assert_eq!(back.get(), Some(id), "a list's links disagree");
+            next
+        })
     }
 }
 
-impl<T> Index<usize> for Nodes<T> {
-    type Output = T;
-
-    fn index(&self, id: usize) -> &T {
-        &self.0[id].value
+/// Removes a value, and gives back the memory of a large slab with its last one.
+#[inline]
+pub(crate) fn remove_and_shrink<T>(slab: &mut Slab<T>, id: usize) -> T {
+    let value = slab.remove(id);
+    if slab.is_empty() && slab.capacity() > KEPT_WHEN_IDLE {
+        *slab = Slab::new();
     }
-}
-
-impl<T> IndexMut<usize> for Nodes<T> {
-    fn index_mut(&mut self, id: usize) -> &mut T {
-        &mut self.0[id].value
-    }
+    value
 }

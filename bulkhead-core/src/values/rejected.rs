@@ -6,9 +6,11 @@ use crate::util::shared::Name;
 
 /// Why a pool refused a call.
 ///
-/// When several reasons apply, a call gets the first of `Unconfigured`, `Closed`, a `max` of 0
-/// (`Full`) and `Oversized`. After those, a call that cannot wait gets the first of `KeyFull`,
-/// `Full` and `ParentFull`, and one that can gets `KeyFull` or else `QueueFull`.
+/// When several reasons apply, a call gets the first of `Unconfigured`, `Closed`, a deadline that has
+/// passed (`TimedOut`), a `max` of 0 (`Full`), a `key_max` of 0 (`KeyFull`) and `Oversized`. After
+/// those, a call that cannot wait gets the first of its key's limit (`KeyFull`), `Full`,
+/// `ParentFull`, its key's share (`KeyFull`), `Shed` and `FleetFull`. One that can wait gets `KeyFull`
+/// or else `QueueFull`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Reason {
@@ -16,14 +18,15 @@ pub enum Reason {
     Full,
     /// The call had to wait, and the queue has no free place.
     QueueFull,
-    /// The call waited for `max_wait`.
+    /// The call waited for `max_wait`, or its deadline passed.
     TimedOut,
-    /// The call's key has its `max_per_key` permits or its `queue_per_key` places.
+    /// The call's key has its `max_per_key` or `key_max` permits, its share under `fair_keys`, or its
+    /// `queue_per_key` places.
     KeyFull,
     /// The pool has room, but its parent has nothing left to lend.
     ParentFull,
-    /// The call's weight could never be granted: it is above `max`, `max_per_key` or the parent's
-    /// `max`, or, in a member, above both 1 and `reserved`.
+    /// The call's weight could never be granted: it is above `max`, its key's limit, the parent's
+    /// `max` or a fleet's cap, or, in a member, above both 1 and `reserved`.
     Oversized,
     /// The pool or its parent is closed, or the call needs a Tokio runtime and there is none, or
     /// that runtime shut down.
@@ -60,7 +63,7 @@ impl Reason {
         match self {
             Self::Full => "is full",
             Self::QueueFull => "is full, and so is its queue",
-            Self::TimedOut => "had no permit free within its `max_wait`",
+            Self::TimedOut => "had no permit free within its `max_wait` or by the call's deadline",
             Self::KeyFull => "is full for this key (calls without a key share one)",
             Self::ParentFull => "cannot borrow from its parent, which is full",
             Self::Oversized => {
@@ -142,10 +145,14 @@ impl Rejected {
 
 impl fmt::Debug for Rejected {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Rejected")
+        let mut fields = f.debug_struct("Rejected");
+        fields
             .field("pool", &self.pool())
-            .field("reason", &self.reason)
-            .finish()
+            .field("reason", &self.reason);
+        if self.obstacle != self.reason {
+            fields.field("obstacle", &self.obstacle);
+        }
+        fields.finish()
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use crate::values::rejected::Reason;
+use crate::values::rejected::{Reason, Refusal};
 
 /// A snapshot of a pool, from [`Pool::stats`](crate::Pool::stats).
 ///
-/// Counters only grow. A parent has its own `max` and `peak`; its other fields are the sums of its
-/// members'.
+/// Counters only grow. A parent has its own `max`, `limit` and `peak`; its other fields are the sums of
+/// its members', and its counters keep what a former member added.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -15,7 +15,7 @@ pub struct Stats {
     pub max: usize,
     /// The limit in force in this process: `max`, or what an adaptive pool has chosen.
     pub limit: usize,
-    /// Permits held now. It can be above `max` after a shrink.
+    /// Permits held now. It can be above the limit after a shrink, `force` or `set_weight`.
     pub in_use: usize,
     /// Calls waiting now.
     pub queued: usize,
@@ -39,14 +39,21 @@ impl Stats {
         self.by_reason.0[reason as usize]
     }
 
-    pub(crate) fn count_rejections(&mut self, reason: Reason, calls: u64) {
+    fn count_rejections(&mut self, reason: Reason, calls: u64) {
         self.rejected += calls;
         self.by_reason.0[reason as usize] += calls;
     }
 
-    pub(crate) fn add_member(&mut self, member: &Self) {
-        self.in_use += member.in_use;
-        self.queued += member.queued;
+    #[inline]
+    pub(crate) fn count(&mut self, refusal: Refusal, calls: u64) {
+        self.count_rejections(refusal.reason, calls);
+        if (refusal.reason, refusal.obstacle) == (Reason::TimedOut, Reason::KeyFull) {
+            self.timed_out_behind_key += calls;
+        }
+    }
+
+    pub(crate) fn add_counters(&mut self, member: &Self) {
+        self.timed_out_behind_key += member.timed_out_behind_key;
         self.admitted += member.admitted;
         self.would_reject += member.would_reject;
         for reason in Reason::ALL {

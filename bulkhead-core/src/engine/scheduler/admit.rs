@@ -1,199 +1,203 @@
-//! The admission rule.
+//! A new call: it runs, queues, takes another's place or is refused.
+
+use std::task::Waker;
 
 use tokio::time::Instant;
 
 use super::keys::KeyId;
-use super::queue::Waiter;
-use super::{Grant, MemberId, OWNER, Scheduler};
-use crate::engine::effects::Effects;
-use crate::engine::key::Key;
+use super::lending::earlier;
+use super::queue::{Verdict, Waiter};
+use super::rules::Obstacle;
+use super::{Grant, MemberId, Scheduler};
+use crate::engine::effects::Step;
+use crate::engine::request::{Mode, Request, Terms};
 use crate::settings::limits::{LONGEST_TIMER, fits};
-use crate::values::rejected::Reason;
-
-/// The kind of entry point that a call came through.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mode {
-    Now,
-    Wait,
-    Detach,
-    /// Enforced even under `enforce = false`, because each such call costs a thread.
-    Blocking,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Call<'a> {
-    pub(crate) key: Option<&'a Key>,
-    /// At least 1.
-    pub(crate) weight: usize,
-    pub(crate) mode: Mode,
-}
+use crate::util::chain::MOST_LINKED;
+use crate::util::clock::Clock;
+use crate::values::rejected::{Reason, Refusal};
 
 pub(crate) enum Admission {
-    Running(Grant),
+    Running {
+        grant: Grant,
+        is_delayed: bool,
+    },
     Queued {
-        id: usize,
+        waiter: usize,
         deadline: Option<Instant>,
     },
+    Refused(Refusal),
+}
+
+/// How a call that cannot run now gets to wait.
+#[derive(Clone, Copy)]
+enum Room {
+    FreePlace,
+    OnHold,
+    Displacing(usize),
 }
 
 impl Scheduler {
+    /// If the call queues, it takes `waker` along.
     #[inline]
     pub(crate) fn admit(
         &mut self,
-        seat: MemberId,
-        call: Call<'_>,
-        effects: &mut Effects,
-    ) -> Result<Admission, Reason> {
-        // A waiter that is past its deadline, but not yet polled, must not hold this call up.
-        if self.members[seat].limits.max_wait.is_some() {
-            self.serve_waiters(effects);
+        id: MemberId,
+        call: &Request<'_>,
+        waker: &mut Option<Waker>,
+        step: &mut Step<'_>,
+    ) -> Admission {
+        self.catch_up_with_time(id, step);
+        let key = self.members[id].queue.keys.intern(call.key);
+        let admission = self.judge(id, key, call, waker, step);
+        let keeps_key = match admission {
+            Admission::Running { grant, .. } => matches!(grant, Grant::Permits(..)),
+            Admission::Queued { .. } => true,
+            Admission::Refused(refusal) => {
+                self.count_rejection(id, refusal, step);
+                false
+            }
+        };
+        if keeps_key {
+            // The key holds more or has a new first waiter, so it may hold up others no longer.
+            self.serve(id, step);
+        } else {
+            self.members[id].queue.keys.forget_if_idle(key);
         }
-        let key = self.members[seat].queue.keys.intern(call.key);
-        let admission = self.place(seat, key, call.weight, call.mode);
-        match admission {
-            Ok(Admission::Running(grant)) if grant.weight == 0 => {}
-            Ok(_) => return admission,
-            Err(reason) => self.count_rejection(seat, reason),
-        }
-        self.members[seat].queue.keys.forget_if_idle(key);
         admission
     }
 
     #[inline]
-    fn place(
+    fn judge(
         &mut self,
-        seat: MemberId,
+        id: MemberId,
         key: KeyId,
-        weight: usize,
-        mode: Mode,
-    ) -> Result<Admission, Reason> {
-        if !self.takes_calls(seat) {
-            return Err(Reason::Unconfigured);
+        call: &Request<'_>,
+        waker: &mut Option<Waker>,
+        step: &mut Step<'_>,
+    ) -> Admission {
+        let (terms, clock) = (call.terms, &step.clock);
+        if let Some(reason) = self.unavailable(id) {
+            return Admission::Refused(reason.into());
         }
-        if self.is_closed(seat) {
-            return Err(Reason::Closed);
+        if call.deadline.is_some_and(|due| due <= clock.now()) {
+            return Admission::Refused(self.timed_out(id, key, terms, clock));
         }
-        #[cfg(feature = "_testing")]
-        if let Some(reason) = self.injected_rejection(seat) {
-            return Err(reason);
+        let is_enforced = self.members[id].limits.enforce || call.mode == Mode::Blocking;
+        if let Some(reason) = self.screen(id, call, is_enforced, clock) {
+            return Admission::Refused(reason.into());
         }
 
-        let hopeless = self.never_fits(seat, weight);
-        let Some(obstacle) = hopeless.or_else(|| self.obstacle(seat, key, weight)) else {
-            let member = &mut self.members[seat];
-            member.tally.admitted += 1;
-            member.queue.keys.state(key).held += weight;
-            self.take(seat, weight);
-            return Ok(Admission::Running(Grant { key, weight }));
-        };
-
-        let always_enforced = mode == Mode::Blocking;
-        let limits = &self.members[seat].limits;
-        if !limits.enforce && !always_enforced {
-            self.let_through(seat);
-            Ok(Admission::Running(Grant::LET_THROUGH))
-        } else if hopeless.is_some() || mode == Mode::Now || limits.queue == 0 {
-            Err(obstacle)
+        let waits = if let Some(reason) = self.never_fits(id, terms) {
+            Err(reason)
+        } else if let Some(obstacle) = self.obstacle(id, key, terms, clock) {
+            self.room_to_wait(id, key, call, obstacle, clock)
         } else {
-            self.enqueue(seat, key, weight, always_enforced)
+            self.members[id].tally.admitted += 1;
+            self.change_held(id, key, 0, terms.weight);
+            return self.running(id, Grant::Permits(key, terms));
+        };
+        if !is_enforced {
+            self.let_through(id);
+            return self.running(id, Grant::LetThrough);
+        }
+        match waits {
+            Ok(room) => self.enqueue(id, key, call, room, waker.take(), step),
+            Err(reason) => Admission::Refused(reason.into()),
         }
     }
 
-    fn enqueue(
+    #[inline]
+    fn running(&self, id: MemberId, grant: Grant) -> Admission {
+        let is_delayed = self.delays(id);
+        Admission::Running { grant, is_delayed }
+    }
+
+    #[inline]
+    fn room_to_wait(
         &mut self,
-        seat: MemberId,
+        id: MemberId,
         key: KeyId,
-        weight: usize,
-        always_enforced: bool,
-    ) -> Result<Admission, Reason> {
-        let member = &mut self.members[seat];
-        let limits = &member.limits;
-        if member.queue.keys.state(key).waiters.len()
-            >= limits.queue_per_key.unwrap_or(limits.max_per_key)
-        {
-            return Err(Reason::KeyFull);
+        call: &Request<'_>,
+        obstacle: Obstacle,
+        clock: &Clock,
+    ) -> Result<Room, Reason> {
+        let member = &mut self.members[id];
+        let may_hold = (obstacle.limiter).is_some_and(|at| member.limiters[at].missed(call, clock));
+        if !call.can_wait() {
+            return Err(obstacle.reason);
         }
-        if member.queue.len() >= limits.queue {
+        if member.queue.waiters.len() >= MOST_LINKED {
             return Err(Reason::QueueFull);
         }
-        let wait = limits.max_wait.filter(|&wait| wait <= LONGEST_TIMER);
-        let deadline = wait.map(|wait| Instant::now() + wait);
-        let waiter = Waiter {
-            key,
-            weight,
-            always_enforced,
-            deadline,
-            waker: None,
-            outcome: None,
+        let Some(full) = self.lacks_place(id, key, call.terms) else {
+            return Ok(Room::FreePlace);
         };
-        let id = member.queue.push(waiter, limits.max_per_key);
-        if !member.listed {
-            member.listed = true;
-            self.waiting.push_back(seat);
+        let member = &self.members[id];
+        // No more are put on hold than the pool itself could run.
+        let spoken_for = member.in_use + member.queue.weight_on_hold();
+        if may_hold && (spoken_for == 0 || fits(spoken_for, call.weight(), member.limit)) {
+            return Ok(Room::OnHold);
         }
-        Ok(Admission::Queued { id, deadline })
-    }
-
-    pub(super) fn let_through(&mut self, seat: MemberId) {
-        let member = &mut self.members[seat];
-        member.tally.would_reject += 1;
-        member.let_through += 1;
-    }
-
-    #[inline]
-    pub(super) fn takes_calls(&self, seat: MemberId) -> bool {
-        self.members[seat].limits.takes_calls && !self.is_parent(seat)
-    }
-
-    #[inline]
-    pub(super) fn is_closed(&self, seat: MemberId) -> bool {
-        self.members[seat].closed || self.members[OWNER].closed
-    }
-
-    /// Why waiting would not help a call of this weight.
-    #[inline]
-    pub(super) fn never_fits(&self, seat: MemberId, weight: usize) -> Option<Reason> {
-        let limits = &self.members[seat].limits;
-        let capacity = (limits.capacity()).min(self.members[OWNER].limits.capacity());
-        // Siblings that borrow one permit at a time could starve it for ever.
-        let must_borrow_several = seat != OWNER && weight > limits.reserved.max(1);
-        if capacity == 0 {
-            Some(Reason::Full)
-        } else if weight > capacity.min(limits.max_per_key) || must_borrow_several {
-            Some(Reason::Oversized)
-        } else {
-            None
+        if member.limits.queue == 0 {
+            return Err(if may_hold {
+                Reason::Full
+            } else {
+                obstacle.reason
+            });
         }
+        let among = (full == Reason::KeyFull).then_some(key);
+        let victim = member.queue.victim(among, call.terms.priority, clock);
+        victim.map(Room::Displacing).ok_or(full)
     }
 
-    /// Why a new call cannot run now.
+    /// Whose places are all taken: the key's or the pool's.
     #[inline]
-    fn obstacle(&mut self, seat: MemberId, key: KeyId, weight: usize) -> Option<Reason> {
-        let member = &mut self.members[seat];
-        let state = member.queue.keys.state(key);
-        let key_is_held_back = state.waiters.len() > 0 && state.turn.is_none();
-        if key_is_held_back || !fits(state.held, weight, member.limits.max_per_key) {
+    pub(super) fn lacks_place(&self, id: MemberId, key: KeyId, terms: Terms) -> Option<Reason> {
+        let (limits, queue) = (&self.members[id].limits, &self.members[id].queue);
+        let per_key = limits.queue_per_key.or(terms.key_max());
+        if queue.places_of(key) >= per_key.unwrap_or(limits.max_per_key) {
             return Some(Reason::KeyFull);
         }
-        let waiter_ahead = member.queue.has_next().then_some(Reason::Full);
-        self.shortage(seat, weight).or(waiter_ahead)
+        (queue.places() >= limits.queue).then_some(Reason::QueueFull)
     }
 
-    /// Which of the pool and its parent lacks the permits.
     #[inline]
-    pub(super) fn shortage(&self, seat: MemberId, weight: usize) -> Option<Reason> {
-        let member = &self.members[seat];
-        if !fits(member.tally.in_use, weight, member.room()) {
-            return Some(Reason::Full);
+    fn enqueue(
+        &mut self,
+        id: MemberId,
+        key: KeyId,
+        call: &Request<'_>,
+        room: Room,
+        waker: Option<Waker>,
+        step: &mut Step<'_>,
+    ) -> Admission {
+        let (member, clock) = (&mut self.members[id], &step.clock);
+        let max_wait = member.limits.max_wait.filter(|&wait| wait <= LONGEST_TIMER);
+        let own = call
+            .deadline
+            .filter(|&due| due - clock.now() <= LONGEST_TIMER);
+        let deadline = earlier(max_wait.map(|wait| clock.now() + wait), own);
+        // It inherits a hold from its victim, or the queue would gain a place.
+        let held_since = match room {
+            Room::FreePlace => None,
+            Room::OnHold => Some(clock.now()),
+            Room::Displacing(victim) => member.queue.waiters[victim].held_since(),
+        };
+        let (key_max, trace) = (call.terms.key_max(), member.observers.queued(call, clock));
+
+        let mut waiter = Waiter::new(key, call.terms, call.mode == Mode::Blocking);
+        waiter.waker = waker;
+        if deadline.or(held_since).is_some() || key_max.is_some() || trace.is_some() {
+            let extras = waiter.extras();
+            (extras.deadline, extras.held_since) = (deadline, held_since);
+            (extras.key_max, extras.trace) = (key_max, trace);
         }
-        if seat == OWNER {
-            return None;
+        let waiter = member.queue.push(waiter, clock);
+        self.totals.waiters += 1;
+        // Only now, so that a key which both share is never idle, and the pool never drained.
+        if let Room::Displacing(victim) = room {
+            self.decide(id, victim, Verdict::Refused(Reason::Shed.into()), step);
         }
-        let total = self.members[OWNER].room();
-        let loan = member.borrowed_with(weight).min(weight);
-        let lendable = total.saturating_sub(self.reserved);
-        let parent_has_room =
-            fits(self.in_use, weight, total) && fits(self.borrowed, loan, lendable);
-        (!parent_has_room).then_some(Reason::ParentFull)
+        Admission::Queued { waiter, deadline }
     }
 }

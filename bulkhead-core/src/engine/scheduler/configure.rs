@@ -2,86 +2,127 @@
 
 use std::mem;
 
-use super::queue::Outcome;
+use super::queue::Verdict;
 use super::{Member, MemberId, OWNER, Scheduler};
-use crate::engine::effects::Effects;
-use crate::settings::limits::Limits;
+use crate::engine::effects::Step;
+use crate::settings::limits::{Limits, Sum};
 use crate::values::rejected::Reason;
 
+/// Whether the change could end a wait other than by granting it.
+fn can_end_waits(old: &Limits, new: &Limits) -> bool {
+    !new.takes_calls
+        || old.enforce && !new.enforce
+        || new.capacity() < old.capacity()
+        || new.max_per_key < old.max_per_key
+        || new.reserved < old.reserved
+}
+
 impl Scheduler {
-    /// Gives every member new limits in one step, so no call sees half a change.
-    pub(crate) fn configure(
-        &mut self,
-        limits_for: impl Fn(&str, Limits) -> Limits,
-        effects: &mut Effects,
-    ) {
-        for (_, member) in &mut self.members {
-            member.limits = limits_for(&member.name, member.limits);
-        }
-        self.recount_reserves();
-        for seat in self.waiting.clone() {
-            self.review_waiters(seat, effects);
-        }
-        self.serve_waiters(effects);
-    }
-
-    /// Ends the waits that the new limits make pointless.
-    fn review_waiters(&mut self, seat: MemberId, effects: &mut Effects) {
-        let limits = self.members[seat].limits;
-        let enforced = limits.enforce || self.is_closed(seat);
-        for id in self.members[seat].queue.undecided() {
-            let waiter = &self.members[seat].queue.waiters[id];
-            let outcome = if !self.takes_calls(seat) {
-                Outcome::Refused(Reason::Unconfigured)
-            } else if !enforced && !waiter.always_enforced {
-                Outcome::LetThrough
-            } else if let Some(reason) = self.never_fits(seat, waiter.weight) {
-                Outcome::Refused(reason)
-            } else {
-                let key = waiter.key;
-                self.members[seat].queue.review(key, limits.max_per_key);
-                continue;
-            };
-            self.decide(seat, id, outcome, effects);
-        }
-    }
-
-    pub(super) fn recount_reserves(&mut self) {
-        let members = || self.members.iter().map(|(_, member)| member);
-        self.borrowed = members().map(|member| member.borrowed_with(0)).sum();
-        let reserves = members().map(|member| member.limits.reserved);
-        self.reserved = reserves.fold(0, usize::saturating_add);
-    }
-
-    #[cfg(feature = "sizing")]
-    pub(crate) fn limits(&self, seat: MemberId) -> Limits {
-        self.members[seat].limits
+    pub(crate) fn limits(&self, id: MemberId) -> Limits {
+        self.members[id].limits
     }
 
     /// How many members the pool has.
-    #[cfg(feature = "sizing")]
-    pub(crate) fn members(&self, seat: MemberId) -> usize {
-        usize::from(seat == OWNER) * (self.members.len() - 1)
+    pub(crate) fn member_count(&self, id: MemberId) -> usize {
+        usize::from(id == OWNER) * (self.members.len() - 1)
     }
 
-    /// Takes a pool out, to seat it elsewhere, unless it has been used here.
-    ///
-    /// Until it is next configured it takes no calls.
-    pub(crate) fn unseat(&mut self, seat: MemberId) -> Option<Member> {
-        if !self.members[seat].is_unused() {
+    /// Whether the pool has held a permit, after which it never changes its parent.
+    pub(crate) fn is_settled(&self, id: MemberId) -> bool {
+        self.members
+            .get(id)
+            .is_some_and(|member| member.tally.peak > 0)
+    }
+
+    /// Gives the whole family new limits in one step, so no call sees half a change.
+    pub(crate) fn configure_all(
+        &mut self,
+        limits_for: impl Fn(&str, Limits) -> Limits,
+        step: &mut Step<'_>,
+    ) {
+        let changes: Vec<_> = (self.members.iter())
+            .map(|(id, member)| (id, limits_for(&member.observers.pool, member.limits)))
+            .collect();
+        self.configure(&changes, step);
+    }
+
+    pub(crate) fn configure(&mut self, changes: &[(MemberId, Limits)], step: &mut Step<'_>) {
+        let old_total = self.members[OWNER].limits.capacity();
+        let mut to_review = Vec::new();
+        for &(id, limits) in changes {
+            let (member, totals) = (&mut self.members[id], &mut self.totals);
+            totals.borrowed -= member.borrowed();
+            totals.reserved -= member.limits.reserved as Sum;
+            let old = mem::replace(&mut member.limits, limits);
+            totals.borrowed += member.borrowed();
+            totals.reserved += member.limits.reserved as Sum;
+            member.update_limit();
+            member.queue.configure(&limits, &step.clock);
+            if can_end_waits(&old, &limits) || !self.takes_calls(id) {
+                to_review.push(id);
+            }
+        }
+        if self.totals.waiters > 0 && self.members[OWNER].limits.capacity() < old_total {
+            to_review = self.covered_by(OWNER);
+        }
+        for &id in &to_review {
+            self.review_waiters(id, step);
+        }
+        for id in changes.iter().map(|change| change.0).chain(to_review) {
+            self.rank_member(id, &step.clock);
+        }
+        self.serve(OWNER, step);
+    }
+
+    /// Ends the waits that the new limits make pointless.
+    fn review_waiters(&mut self, id: MemberId, step: &mut Step<'_>) {
+        let is_enforced = self.members[id].limits.enforce || self.is_closed(id);
+        for waiter in self.members[id].queue.undecided() {
+            let stored = &self.members[id].queue.waiters[waiter];
+            let verdict = if !self.takes_calls(id) {
+                Verdict::Refused(Reason::Unconfigured.into())
+            } else if !is_enforced && !stored.always_enforced && !stored.is_late(&step.clock) {
+                Verdict::LetThrough
+            } else if let Some(reason) = self.never_fits(id, stored.terms()) {
+                Verdict::Refused(reason.into())
+            } else {
+                continue;
+            };
+            self.decide(id, waiter, verdict, step);
+        }
+    }
+
+    /// Takes a pool out, to add it elsewhere, unless it has been used here.
+    pub(crate) fn remove_member(&mut self, id: MemberId, step: &mut Step<'_>) -> Option<Member> {
+        if !self.members[id].is_unused() {
             return None;
         }
-        let mut member = if seat == OWNER {
-            let stand_in = Member::new(self.members[OWNER].name.clone());
+        let member = if id == OWNER {
+            let stand_in = Member::new(self.members[OWNER].observers.clone());
             mem::replace(&mut self.members[OWNER], stand_in)
         } else {
-            self.members.remove(seat)
+            self.members.remove(id)
         };
-        member.limits.takes_calls = false;
+        // A parent's counters must not fall.
+        self.members[OWNER].tally.add_counters(&member.tally);
+        self.totals.reserved -= member.limits.reserved as Sum;
+        self.totals.limiters -= member.limiters.len();
+        self.serve(OWNER, step);
         Some(member)
     }
 
-    pub(crate) fn seat(&mut self, member: Member) -> MemberId {
-        self.members.insert(member)
+    /// `member` comes from `remove_member`, so nothing runs or waits in it.
+    pub(crate) fn add_member(
+        &mut self,
+        member: Member,
+        limits: Limits,
+        parents_limits: Limits,
+        step: &mut Step<'_>,
+    ) -> MemberId {
+        self.totals.reserved += member.limits.reserved as Sum;
+        self.totals.limiters += member.limiters.len();
+        let id = self.members.insert(member);
+        self.configure(&[(OWNER, parents_limits), (id, limits)], step);
+        id
     }
 }

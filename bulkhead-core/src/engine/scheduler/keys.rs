@@ -3,7 +3,8 @@
 use hashbrown::hash_table::{HashTable, OccupiedEntry};
 
 use crate::engine::key::{Key, Text};
-use crate::util::chain::{Chain, KEPT_WHEN_IDLE};
+use crate::settings::limits::Sum;
+use crate::util::chain::KEPT_WHEN_IDLE;
 
 /// Finds a key again without its text. Unlike a slab index, it lets the table shrink while some
 /// keys are still busy.
@@ -27,12 +28,19 @@ impl KeyId {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct KeyState {
-    pub(super) held: usize,
-    pub(super) waiters: Chain,
-    /// Its place among the keys that take turns.
-    pub(super) turn: Option<usize>,
+    pub(super) held: Sum,
+    /// Its permits that have shrunk to 0, and may grow again.
+    pub(super) weightless: usize,
+    /// Where its waiters are, if it has any.
+    pub(super) line: Option<u32>,
+}
+
+impl KeyState {
+    fn is_idle(&self) -> bool {
+        self.held == 0 && self.weightless == 0 && self.line.is_none()
+    }
 }
 
 struct BusyKey {
@@ -106,13 +114,38 @@ impl Keys {
         &mut self.entry(id).into_mut().state
     }
 
+    fn find(&self, id: KeyId) -> Option<&BusyKey> {
+        let recent = self.table.get_bucket(self.recent).filter(|e| e.id == id);
+        recent.or_else(|| self.table.find(id.table_hash(), |e| e.id == id))
+    }
+
+    /// That of an idle key, if the key has just been forgotten.
+    #[inline]
+    pub(super) fn peek(&self, id: KeyId) -> KeyState {
+        if id == KeyId::NONE {
+            return self.keyless;
+        }
+        self.find(id).map(|key| key.state).unwrap_or_default()
+    }
+
+    pub(super) fn text(&self, id: KeyId) -> Option<Text> {
+        self.find(id).map(|key| key.text.clone())
+    }
+
+    /// Every key, none of which may be idle but the one of calls without a key.
+    pub(super) fn audit(&self) -> impl Iterator<Item = (KeyId, &KeyState)> {
+        let busy = self.table.iter().map(|key| (key.id, &key.state));
+        let busy = busy.inspect(|(_, state)| assert!(!state.is_idle()));
+        busy.chain([(KeyId::NONE, &self.keyless)])
+    }
+
     #[inline]
     pub(super) fn forget_if_idle(&mut self, id: KeyId) {
         if id == KeyId::NONE {
             return;
         }
         let entry = self.entry(id);
-        if entry.get().state.held == 0 && entry.get().state.waiters.len() == 0 {
+        if entry.get().state.is_idle() {
             entry.remove();
             // Shrinking only when mostly empty keeps its cost constant per removal.
             let wanted = (self.table.len() * 2).max(KEPT_WHEN_IDLE / 4);

@@ -1,75 +1,133 @@
-//! One pool's share of a scheduler.
+//! One pool's part of a scheduler.
 
-use super::queue::Queue;
-use crate::settings::limits::Limits;
-use crate::util::shared::Name;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::lending::Rank;
+use super::queue::{Queue, Share};
+use crate::engine::limiter::Limiter;
+use crate::engine::observers::Observers;
+use crate::settings::limits::{Limits, Sum, clamped, fits, left};
+use crate::util::clock::Clock;
 use crate::values::stats::Stats;
 
 pub(crate) struct Member {
-    pub(super) name: Name,
     pub(super) limits: Limits,
+    /// What an adaptive pool has chosen, before its bounds apply.
+    pub(super) lowered: Option<usize>,
+    /// These two follow from the two above.
+    pub(super) limit: usize,
+    pub(super) headroom: usize,
     pub(super) closed: bool,
     pub(super) queue: Queue,
-    /// Whether the scheduler lists it among the members that have waiters.
-    pub(super) listed: bool,
-    /// Calls that are running without a permit, under `enforce = false`.
-    pub(super) let_through: usize,
-    /// `max` and `queued` are filled in when it is read.
+    pub(super) in_use: Sum,
+    /// Running calls that hold nothing: those let through, and permits that shrank to 0.
+    pub(super) weightless: usize,
+    /// The counters and the peak. The other gauges are filled in when it is read.
     pub(super) tally: Stats,
-    /// How many histograms and recordings need every call to bypass the gate.
-    pub(super) probes: usize,
-    #[cfg(feature = "tracing")]
-    pub(super) overload: super::overload::Overload,
-    #[cfg(feature = "_testing")]
-    pub(super) faults: super::faults::Injected,
+    /// Its place among the members that have waiters.
+    pub(super) rank: Option<Rank>,
+    /// Dropped as soon as nothing runs or waits, which is what callers of `drained` wait for.
+    pub(super) drain: Option<watch::Sender<()>>,
+    pub(super) observers: Arc<Observers>,
+    pub(super) limiters: Vec<Box<dyn Limiter>>,
+    /// Whether it is in the scheduler's list of members whose limiters have yet to hear of a change.
+    pub(super) is_changed: bool,
 }
 
 impl Member {
-    pub(crate) fn new(name: Name) -> Self {
+    pub(crate) fn new(observers: Arc<Observers>) -> Self {
         Self {
-            name,
             limits: Limits::default(),
+            lowered: None,
+            limit: 0,
+            headroom: 0,
             closed: false,
             queue: Queue::default(),
-            listed: false,
-            let_through: 0,
+            in_use: 0,
+            weightless: 0,
             tally: Stats::default(),
-            probes: 0,
-            #[cfg(feature = "tracing")]
-            overload: super::overload::Overload::default(),
-            #[cfg(feature = "_testing")]
-            faults: super::faults::Injected::default(),
+            rank: None,
+            drain: None,
+            observers,
+            limiters: Vec::new(),
+            is_changed: false,
         }
+    }
+
+    pub(super) fn update_limit(&mut self) {
+        let limits = &self.limits;
+        let lowered = self.lowered.filter(|_| limits.adaptive);
+        let floor = limits.min.max(limits.reserved).max(1);
+        self.limit = (lowered.unwrap_or(usize::MAX).max(floor)).min(limits.capacity());
+        self.headroom = clamped(self.limit as Sum * limits.headroom_percent as Sum / 100);
     }
 
     pub(super) fn stats(&self) -> Stats {
         let mut stats = self.tally;
+        let is_lowered = self.limit < self.limits.capacity();
         stats.max = self.limits.max;
-        stats.limit = self.limits.max;
+        stats.limit = if is_lowered { self.limit } else { stats.max };
+        stats.in_use = clamped(self.in_use);
         stats.queued = self.queue.len();
         stats
     }
 
-    /// The permits that it would hold beyond its reserve, with `weight` more.
-    pub(super) fn borrowed_with(&self, weight: usize) -> usize {
-        (self.tally.in_use.saturating_add(weight)).saturating_sub(self.limits.reserved)
+    /// The permits that it holds beyond its reserve.
+    #[inline]
+    pub(super) fn borrowed(&self) -> Sum {
+        self.in_use.saturating_sub(self.limits.reserved as Sum)
     }
 
-    /// The permits that calls may hold.
-    pub(super) fn room(&self) -> usize {
-        #[cfg(feature = "_testing")]
-        if self.faults.saturated {
-            return 0;
+    /// How much of `weight` more would lie beyond its reserve.
+    #[inline]
+    pub(super) fn loan(&self, weight: usize) -> usize {
+        weight.saturating_sub(left(self.in_use, self.limits.reserved))
+    }
+
+    /// A call within `max` but above a lowered limit would otherwise never run.
+    #[inline]
+    pub(super) fn has_room(&self, weight: usize) -> bool {
+        fits(self.in_use, weight, self.limit) || self.in_use == 0
+    }
+
+    /// Whether a call that may be shed would leave this pool its headroom, or need not.
+    pub(super) fn spares_headroom(&self, weight: usize) -> bool {
+        fits(self.in_use, weight, self.limit - self.headroom)
+            || self.in_use == 0
+            || self.loan(weight) == 0
+    }
+
+    #[inline]
+    pub(super) fn share(&self) -> Share {
+        if !self.limits.fair_keys {
+            return Share::ANY;
         }
-        self.limits.capacity()
+        Share {
+            open_to_all: left(self.in_use, self.limit - self.headroom) as u64,
+            per_key: (self.limit / (self.queue.holding_keys() + 1)) as u64,
+        }
+    }
+
+    #[inline]
+    pub(super) fn next_waiter(&self, clock: &Clock) -> Option<usize> {
+        self.queue.next(self.share(), clock)
+    }
+
+    /// The first limiter that has no room for `weight` more.
+    #[inline]
+    pub(super) fn short_limiter(&self, weight: usize, clock: &Clock) -> Option<usize> {
+        (self.limiters.iter()).position(|limiter| !fits(self.in_use, weight, limiter.room(clock)))
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.tally.in_use == 0 && self.let_through == 0 && self.queue.len() == 0
+        self.in_use == 0 && self.weightless == 0 && self.queue.len() == 0
     }
 
     /// Whether no call has ever run in it and none holds a place.
     pub(super) fn is_unused(&self) -> bool {
-        self.tally.peak == 0 && self.tally.would_reject == 0 && self.queue.waiters.is_empty()
+        let never_ran = self.tally.peak == 0 && self.tally.would_reject == 0;
+        never_ran && self.weightless == 0 && self.queue.waiters.is_empty()
     }
 }

@@ -1,176 +1,250 @@
-//! A waiter's life after it is queued: granted, timed out, collected or cancelled.
+//! A waiter's life after it is queued: granted, refused, collected or cancelled.
 
 use std::mem;
 use std::task::Waker;
 
-use tokio::time::Instant;
-
-use super::queue::Outcome;
+use super::keys::KeyId;
+use super::queue::Verdict;
 use super::{Grant, MemberId, OWNER, Scheduler};
-use crate::engine::effects::Effects;
-use crate::values::rejected::Reason;
+use crate::engine::effects::Step;
+use crate::engine::observers::Trace;
+use crate::engine::request::Terms;
+use crate::util::chain::remove_and_shrink;
+use crate::util::clock::Clock;
+use crate::values::rejected::{Reason, Refusal};
 
 pub(crate) enum Progress {
-    Done(Result<Grant, Reason>),
+    Done(Result<Collected, Refusal>),
     Waiting,
     /// Ask again with a clone of the waker. Cloning is foreign code, so it is not done here.
     NeedsWaker,
 }
 
+/// What a waiter that may run takes away.
+pub(crate) struct Collected {
+    pub(crate) grant: Grant,
+    pub(crate) trace: Option<Box<Trace>>,
+    pub(crate) is_delayed: bool,
+}
+
 impl Scheduler {
-    /// Hands free permits to waiters. Every change that could let one run ends here.
+    /// Hands free permits to waiters, after a change to this pool.
     #[inline]
-    pub(super) fn serve_waiters(&mut self, effects: &mut Effects) {
-        if !self.waiting.is_empty() {
-            self.take_turns(effects);
+    pub(super) fn serve(&mut self, id: MemberId, step: &mut Step<'_>) {
+        if self.has_members() {
+            self.serve_members(id, step);
+        } else {
+            while self.totals.waiters > 0 && self.advance(OWNER, step) {}
         }
     }
 
-    fn take_turns(&mut self, effects: &mut Effects) {
-        // Granting frees nothing, so a member that is passed over need not be asked again.
-        let mut position = 0;
-        while position < self.waiting.len() {
-            if !self.advance(position, effects) {
-                position += 1;
+    /// Ends the wait of a pool's next waiter. Returns false if that has to go on waiting.
+    #[inline]
+    pub(super) fn advance(&mut self, id: MemberId, step: &mut Step<'_>) -> bool {
+        let (member, clock) = (&self.members[id], &step.clock);
+        // Spares a full pool the search, unless that could turn up a waiter to time out.
+        if !member.has_room(1) && member.queue.overdue(clock).is_none() {
+            return false;
+        }
+        let Some(next) = member.next_waiter(clock) else {
+            return false;
+        };
+        let waiter = &member.queue.waiters[next];
+        let terms = waiter.terms();
+        if waiter.is_late(clock) {
+            self.time_out(id, next, step);
+            return true;
+        }
+        if !self.fits_locally(id, terms, clock)
+            || member.short_limiter(terms.weight, clock).is_some()
+        {
+            return false;
+        }
+        if id != OWNER {
+            self.spend_turn(id, terms.weight, clock);
+        }
+        self.decide(id, next, Verdict::Granted, step);
+        true
+    }
+
+    /// Nothing runs at a deadline or when `lifo_after` begins to apply, unless the waiter is being
+    /// polled. So a new call first sees to what has fallen due.
+    #[inline]
+    pub(super) fn catch_up_with_time(&mut self, id: MemberId, step: &mut Step<'_>) {
+        let mut is_due = self.members[id].limits.lifo_after.is_some();
+        while let Some(late) = self.members[id].queue.overdue(&step.clock) {
+            self.time_out(id, late, step);
+            is_due = true;
+        }
+        // A sibling's waiter whose moment has come goes before a new call, too.
+        if is_due || id != OWNER && self.totals.waiters > 0 {
+            self.serve(id, step);
+        }
+    }
+
+    pub(super) fn timed_out(
+        &self,
+        id: MemberId,
+        key: KeyId,
+        terms: Terms,
+        clock: &Clock,
+    ) -> Refusal {
+        Refusal {
+            reason: Reason::TimedOut,
+            obstacle: (self.reason_now(id, key, terms, clock)).unwrap_or(Reason::TimedOut),
+        }
+    }
+
+    #[cold]
+    fn time_out(&mut self, id: MemberId, waiter: usize, step: &mut Step<'_>) {
+        // It leaves first, so that it is not its own obstacle.
+        self.unlink(id, waiter, false);
+        let late = &self.members[id].queue.waiters[waiter];
+        let refusal = self.timed_out(id, late.key, late.terms(), &step.clock);
+        self.deliver(id, waiter, Verdict::Refused(refusal), step);
+    }
+
+    /// Ends a wait. The caller must go on to `serve`.
+    #[inline]
+    pub(super) fn decide(
+        &mut self,
+        id: MemberId,
+        waiter: usize,
+        verdict: Verdict,
+        step: &mut Step<'_>,
+    ) {
+        self.unlink(id, waiter, matches!(verdict, Verdict::Granted));
+        self.deliver(id, waiter, verdict, step);
+    }
+
+    #[inline]
+    pub(super) fn unlink(&mut self, id: MemberId, waiter: usize, is_granted: bool) {
+        self.members[id].queue.unlink(waiter, is_granted);
+        self.totals.waiters -= 1;
+    }
+
+    #[inline]
+    pub(super) fn deliver(
+        &mut self,
+        id: MemberId,
+        waiter: usize,
+        verdict: Verdict,
+        step: &mut Step<'_>,
+    ) {
+        let member = &mut self.members[id];
+        let waiter = &mut member.queue.waiters[waiter];
+        let weight = waiter.weight;
+        waiter.verdict = Some(verdict);
+        step.effects.wake(waiter.waker.take());
+        if let Some(trace) = waiter.trace() {
+            match verdict {
+                Verdict::Granted => member.observers.granted(trace, weight, &step.clock),
+                Verdict::LetThrough => member.observers.granted(trace, 0, &step.clock),
+                Verdict::Refused(_) => member.observers.left(trace),
+            }
+        }
+        match verdict {
+            Verdict::Granted => self.change_in_use(id, 0, weight),
+            Verdict::LetThrough => self.let_through(id),
+            Verdict::Refused(refusal) => {
+                self.count_rejection(id, refusal, step);
+                self.finish_drains(id, step);
             }
         }
     }
 
-    /// Takes one step for the member at `position`. Returns false if it has to go on waiting.
-    #[inline]
-    fn advance(&mut self, position: usize, effects: &mut Effects) -> bool {
-        let seat = self.waiting[position];
-        let member = &mut self.members[seat];
-        if member.queue.len() == 0 {
-            member.listed = false;
-            self.waiting.remove(position);
-            return true;
-        }
-        let Some(id) = member.queue.next() else {
-            return false;
-        };
-        let waiter = &member.queue.waiters[id];
-        let weight = waiter.weight;
-        if waiter.deadline.is_some_and(|due| due <= Instant::now()) {
-            self.decide(seat, id, Outcome::Refused(Reason::TimedOut), effects);
-            return true;
-        }
-        if self.shortage(seat, weight).is_some() {
-            return false;
-        }
-        if self.costs_a_turn(seat, weight) {
-            self.waiting.remove(position);
-            self.waiting.push_back(seat);
-        }
-        self.decide(seat, id, Outcome::Granted, effects);
-        true
-    }
-
-    /// Whether a sibling could have had these permits. If a member lost its turn by using its own
-    /// reserve, a busy one would never get to borrow.
-    #[inline]
-    fn costs_a_turn(&self, seat: MemberId, weight: usize) -> bool {
-        let promised = self.reserved.saturating_add(self.borrowed);
-        seat != OWNER
-            && (self.members[seat].borrowed_with(weight) > 0
-                || promised > self.members[OWNER].room())
-    }
-
-    #[inline]
-    pub(super) fn decide(
-        &mut self,
-        seat: MemberId,
-        id: usize,
-        outcome: Outcome,
-        effects: &mut Effects,
-    ) {
-        let member = &mut self.members[seat];
-        member.queue.decide(id, outcome, member.limits.max_per_key);
-        let waiter = &mut member.queue.waiters[id];
-        let weight = waiter.weight;
-        effects.wake(waiter.waker.take());
-        match outcome {
-            Outcome::Granted => self.take(seat, weight),
-            Outcome::LetThrough => self.let_through(seat),
-            Outcome::Refused(reason) => self.count_rejection(seat, reason),
+    /// Refuses every waiter of a pool, and of its members.
+    pub(crate) fn reject_waiters(&mut self, id: MemberId, reason: Reason, step: &mut Step<'_>) {
+        for id in self.covered_by(id) {
+            for waiter in self.members[id].queue.undecided() {
+                self.decide(id, waiter, Verdict::Refused(reason.into()), step);
+            }
+            self.rank_member(id, &step.clock);
         }
     }
 
-    /// Collects the outcome, or else makes sure that `waker` will hear of it. Whatever is left in
+    /// Collects the verdict, or else makes sure that `waker` will hear of it. Whatever is left in
     /// `spare` is the caller's to drop.
     #[inline]
     pub(crate) fn poll(
         &mut self,
-        seat: MemberId,
-        id: usize,
+        id: MemberId,
+        waiter: usize,
         waker: &Waker,
         spare: &mut Option<Waker>,
     ) -> Progress {
-        let waiter = &mut self.members[seat].queue.waiters[id];
-        if let Some(outcome) = waiter.outcome {
-            Progress::Done(self.collect(seat, id, outcome))
+        let stored = &mut self.members[id].queue.waiters[waiter];
+        if stored.verdict.is_some() {
+            Progress::Done(self.collect(id, waiter))
         } else if spare.is_some() {
-            mem::swap(&mut waiter.waker, spare);
+            mem::swap(&mut stored.waker, spare);
             Progress::Waiting
-        } else if waiter.waker.as_ref().is_some_and(|w| w.will_wake(waker)) {
+        } else if stored.waker.as_ref().is_some_and(|w| w.will_wake(waker)) {
             Progress::Waiting
         } else {
             Progress::NeedsWaker
         }
     }
 
-    /// Refuses a waiter whose timer fired, unless its wait ended first.
-    pub(crate) fn expire(
+    /// Refuses a waiter at its own caller's request, unless its wait ended first.
+    pub(crate) fn give_up(
         &mut self,
-        seat: MemberId,
-        id: usize,
+        id: MemberId,
+        waiter: usize,
         reason: Reason,
-        effects: &mut Effects,
-    ) -> Result<Grant, Reason> {
-        let waiter = &mut self.members[seat].queue.waiters[id];
-        if let Some(outcome) = waiter.outcome {
-            return self.collect(seat, id, outcome);
+        step: &mut Step<'_>,
+    ) -> Result<Collected, Refusal> {
+        let stored = &mut self.members[id].queue.waiters[waiter];
+        if stored.verdict.is_none() {
+            step.effects.discard(stored.waker.take());
+            match reason {
+                Reason::TimedOut => self.time_out(id, waiter, step),
+                _ => self.decide(id, waiter, Verdict::Refused(reason.into()), step),
+            }
+            self.serve(id, step);
         }
-        self.cancel(seat, id, effects);
-        self.count_rejection(seat, reason);
-        Err(reason)
+        self.collect(id, waiter)
     }
 
     /// Forgets a waiter, and passes on whatever it was handed.
-    pub(crate) fn cancel(&mut self, seat: MemberId, id: usize, effects: &mut Effects) {
-        let member = &mut self.members[seat];
-        let waiter = &mut member.queue.waiters[id];
-        effects.discard(waiter.waker.take());
-        if let Some(outcome) = waiter.outcome {
-            if let Ok(grant) = self.remove(seat, id, outcome) {
-                self.release(seat, grant, effects);
+    pub(crate) fn cancel(&mut self, id: MemberId, waiter: usize, step: &mut Step<'_>) {
+        if self.members[id].queue.waiters[waiter].verdict.is_none() {
+            self.unlink(id, waiter, false);
+        }
+        let member = &mut self.members[id];
+        let mut waiter = remove_and_shrink(&mut member.queue.waiters, waiter);
+        step.effects.discard(waiter.waker.take());
+        let grant = match waiter.verdict {
+            Some(Verdict::Refused(_)) => return,
+            Some(Verdict::Granted) => Some(Grant::Permits(waiter.key, waiter.terms())),
+            Some(Verdict::LetThrough) => Some(Grant::LetThrough),
+            None => None,
+        };
+        if let Some(trace) = waiter.trace() {
+            member.observers.left(trace);
+        }
+        match grant {
+            Some(grant) => self.release(id, grant, step),
+            None => self.settle(id, step),
+        }
+    }
+
+    #[inline]
+    fn collect(&mut self, id: MemberId, waiter: usize) -> Result<Collected, Refusal> {
+        let member = &mut self.members[id];
+        let mut waiter = remove_and_shrink(&mut member.queue.waiters, waiter);
+        let grant = match waiter.verdict.expect("its wait has ended") {
+            Verdict::Granted => {
+                member.tally.admitted += 1;
+                Grant::Permits(waiter.key, waiter.terms())
             }
-        } else {
-            let unheard = Outcome::Refused(Reason::Closed);
-            member.queue.decide(id, unheard, member.limits.max_per_key);
-            member.queue.waiters.remove(id);
-            self.serve_waiters(effects);
-        }
-    }
-
-    #[inline]
-    fn collect(&mut self, seat: MemberId, id: usize, outcome: Outcome) -> Result<Grant, Reason> {
-        if let Outcome::Granted = outcome {
-            self.members[seat].tally.admitted += 1;
-        }
-        self.remove(seat, id, outcome)
-    }
-
-    #[inline]
-    fn remove(&mut self, seat: MemberId, id: usize, outcome: Outcome) -> Result<Grant, Reason> {
-        let waiter = self.members[seat].queue.waiters.remove(id);
-        match outcome {
-            Outcome::Granted => Ok(Grant {
-                key: waiter.key,
-                weight: waiter.weight,
-            }),
-            Outcome::LetThrough => Ok(Grant::LET_THROUGH),
-            Outcome::Refused(reason) => Err(reason),
-        }
+            Verdict::LetThrough => Grant::LetThrough,
+            Verdict::Refused(refusal) => return Err(refusal),
+        };
+        Ok(Collected {
+            grant,
+            trace: waiter.take_trace(),
+            is_delayed: self.delays(id),
+        })
     }
 }

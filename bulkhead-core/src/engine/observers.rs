@@ -1,0 +1,281 @@
+//! The seam for whatever wants to hear of a pool's calls, and decides none of them.
+//!
+//! An observer does not shut the gate. While one listens to calls, the gate still admits and refuses
+//! without the pool's lock, and the caller then tells the observer.
+
+use std::any::Any;
+use std::iter;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::time::Duration;
+
+use once_cell::sync::OnceCell;
+use tokio::time::Instant;
+
+use super::Engine;
+use super::request::Request;
+use crate::util::clock::Clock;
+use crate::util::shared::Name;
+use crate::util::sync::ignore_panic;
+use crate::values::outcome::Outcome;
+use crate::values::rejected::Refusal;
+
+/// The kinds of observer in this crate. A pool has at most one of each.
+const KINDS: usize = 5;
+
+/// An observer's own word on one call. It comes back with every later event of that call, even if
+/// the observer has stopped listening, until `left` or `released`.
+pub(crate) type Note = u64;
+
+/// The first four methods may run under the pool's lock. They must not take it, nor run code from
+/// outside this crate. The others never run under it, and must not let a panic escape.
+#[allow(unused_variables, reason = "the defaults ignore the event")]
+pub(crate) trait Observer: Any + Send + Sync {
+    /// A call took a place in the queue.
+    fn queued(&self, request: &Request<'_>, clock: &Clock) -> Option<Note> {
+        None
+    }
+
+    /// A waiter was handed this many permits, 0 if it was let through. It has yet to pick them up.
+    fn granted(&self, note: Note, weight: usize, clock: &Clock) {}
+
+    /// A waiter went without running: it was rejected or cancelled, perhaps after `granted`.
+    fn left(&self, note: Note) {}
+
+    /// Returns whether `report` should be called.
+    fn rejected(&self, refusal: Refusal, clock: &Clock, all: &Observers) -> bool {
+        false
+    }
+
+    /// A chance to run foreign code, soon after an observer of this pool asked for one.
+    fn report(&self, all: &Observers) {}
+
+    /// A call has its permit in hand. The note replaces any from `queued`.
+    fn admitted(&self, call: &Admitted<'_>, clock: &Clock, engine: &Engine) -> Option<Note> {
+        None
+    }
+
+    /// The permit's weight changed to this.
+    fn resized(&self, note: Note, weight: usize) {}
+
+    /// The permit is about to go back.
+    fn released(&self, note: Note, call: &Released, clock: &Clock, engine: &Engine) {}
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Admitted<'a> {
+    /// `None` if the call waited.
+    pub(crate) request: Option<&'a Request<'a>>,
+    /// What it holds: 0 if it was let through.
+    pub(crate) weight: usize,
+    /// Zero also if it queued before anyone listened.
+    pub(crate) waited: Duration,
+    pub(crate) note: Option<Note>,
+}
+
+pub(crate) struct Released {
+    pub(crate) weight: usize,
+    pub(crate) outcome: Outcome,
+    admitted_at: Option<Instant>,
+}
+
+impl Released {
+    /// How long the permit was held. Zero unless some observer read the clock in `admitted`.
+    pub(crate) fn held(&self, clock: &Clock) -> Duration {
+        since(self.admitted_at, clock)
+    }
+}
+
+fn since(start: Option<Instant>, clock: &Clock) -> Duration {
+    start.map_or(Duration::ZERO, |start| clock.now() - start)
+}
+
+/// What an observer listens to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Interest {
+    Nothing,
+    /// Admissions stay as cheap as ever, but each rejection takes the pool's lock.
+    Rejections,
+    /// Every event, of which none takes the lock for that reason alone.
+    Calls,
+}
+
+/// One pool's observers. Each stays for the pool's life, so reaching them takes no lock.
+pub(crate) struct Observers {
+    pub(crate) pool: Name,
+    slots: [OnceCell<Slot>; KINDS],
+    /// A bit for each slot. Relaxed throughout: the slots order their own contents, and a call that
+    /// races with a change may be heard or not.
+    of_rejections: AtomicU8,
+    of_calls: AtomicU8,
+}
+
+/// One object, under both types.
+type Slot = (Arc<dyn Observer>, Arc<dyn Any + Send + Sync>);
+
+/// What the observers noted about one call. A call that nobody follows has none.
+#[derive(Default)]
+pub(crate) struct Trace {
+    notes: [Note; KINDS],
+    /// A bit for each slot that has a note.
+    noted: u8,
+    /// When the call began to wait, or to run.
+    since: Option<Instant>,
+    pub(crate) outcome: Outcome,
+}
+
+impl Trace {
+    fn note(&self, slot: usize) -> Option<Note> {
+        (self.noted & 1 << slot != 0).then_some(self.notes[slot])
+    }
+
+    fn set(&mut self, slot: usize, note: Option<Note>) {
+        self.notes[slot] = note.unwrap_or(0);
+        self.noted = self.noted & !(1 << slot) | u8::from(note.is_some()) << slot;
+    }
+}
+
+impl Observers {
+    pub(super) fn new(pool: Name) -> Self {
+        Self {
+            pool,
+            slots: Default::default(),
+            of_rejections: AtomicU8::new(0),
+            of_calls: AtomicU8::new(0),
+        }
+    }
+
+    /// The pool's observer of this type, made now if there is none. A new one listens to nothing.
+    pub(crate) fn attach<T: Observer>(&self, make: impl Fn() -> T) -> &T {
+        let fill = || -> Slot {
+            let observer = Arc::new(make());
+            (observer.clone(), observer)
+        };
+        let mut slots = self.slots.iter();
+        let found = slots.find_map(|slot| slot.get_or_init(fill).1.downcast_ref());
+        found.expect("KINDS counts every type of observer")
+    }
+
+    pub(crate) fn get<T: Observer>(&self) -> Option<&T> {
+        (self.slots.iter()).find_map(|slot| slot.get()?.1.downcast_ref())
+    }
+
+    /// For an observer's own methods. From elsewhere, use [`Engine::listen`], which tells the gate.
+    pub(crate) fn listen<T: Observer>(&self, interest: Interest) {
+        let is_it = |slot: &OnceCell<Slot>| slot.get().is_some_and(|slot| slot.1.is::<T>());
+        let bit = self
+            .slots
+            .iter()
+            .position(is_it)
+            .map_or(0, |slot| 1 << slot);
+        for (bits, is_on) in [
+            (&self.of_rejections, interest != Interest::Nothing),
+            (&self.of_calls, interest == Interest::Calls),
+        ] {
+            if is_on {
+                bits.fetch_or(bit, Relaxed);
+            } else {
+                bits.fetch_and(!bit, Relaxed);
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn hear_calls(&self) -> bool {
+        self.of_calls.load(Relaxed) != 0
+    }
+
+    #[inline]
+    pub(super) fn hear_rejections(&self) -> bool {
+        self.of_rejections.load(Relaxed) != 0
+    }
+
+    #[inline]
+    fn among(&self, mut bits: u8) -> impl Iterator<Item = (usize, &dyn Observer)> {
+        let slots = iter::from_fn(move || {
+            let slot = (bits != 0).then_some(bits.trailing_zeros() as usize)?;
+            bits &= bits - 1;
+            Some(slot)
+        });
+        slots.filter_map(|slot| Some((slot, &*self.slots[slot].get()?.0)))
+    }
+
+    #[inline]
+    fn following<'a>(&'a self, trace: &'a Trace) -> impl Iterator<Item = (Note, &'a dyn Observer)> {
+        (self.among(trace.noted)).map(|(slot, observer)| (trace.notes[slot], observer))
+    }
+
+    #[inline]
+    pub(super) fn queued(&self, request: &Request<'_>, clock: &Clock) -> Option<Box<Trace>> {
+        self.hear_calls().then(|| {
+            let mut trace = Box::<Trace>::default();
+            trace.since = Some(clock.now());
+            for (slot, observer) in self.among(self.of_calls.load(Relaxed)) {
+                trace.set(slot, observer.queued(request, clock));
+            }
+            trace
+        })
+    }
+
+    pub(super) fn granted(&self, trace: &Trace, weight: usize, clock: &Clock) {
+        (self.following(trace)).for_each(|(note, observer)| observer.granted(note, weight, clock));
+    }
+
+    pub(super) fn left(&self, trace: &Trace) {
+        (self.following(trace)).for_each(|(note, observer)| observer.left(note));
+    }
+
+    /// Returns whether to call `report`.
+    #[inline]
+    pub(crate) fn rejected(&self, refusal: Refusal, clock: &Clock) -> bool {
+        let listeners = self.among(self.of_rejections.load(Relaxed));
+        listeners.fold(false, |asked, (_, observer)| {
+            observer.rejected(refusal, clock, self) | asked
+        })
+    }
+
+    pub(crate) fn report(&self) {
+        let listeners = self.among(self.of_rejections.load(Relaxed));
+        listeners.for_each(|(_, observer)| ignore_panic(|| observer.report(self)));
+    }
+
+    /// `queued` is the call's trace from its time in the queue.
+    pub(crate) fn admitted(
+        &self,
+        request: Option<&Request<'_>>,
+        weight: usize,
+        queued: Option<Box<Trace>>,
+        engine: &Engine,
+    ) -> Option<Box<Trace>> {
+        let clock = Clock::default();
+        let mut trace = queued.map_or_else(Trace::default, |trace| *trace);
+        let waited = since(trace.since, &clock);
+        for (slot, observer) in self.among(self.of_calls.load(Relaxed) | trace.noted) {
+            let call = Admitted {
+                request,
+                weight,
+                waited,
+                note: trace.note(slot),
+            };
+            trace.set(slot, observer.admitted(&call, &clock, engine));
+        }
+        trace.since = clock.reading();
+        (trace.noted != 0).then(|| Box::new(trace))
+    }
+
+    pub(crate) fn resized(&self, trace: &Trace, weight: usize) {
+        (self.following(trace)).for_each(|(note, observer)| observer.resized(note, weight));
+    }
+
+    pub(crate) fn released(&self, trace: &Trace, weight: usize, engine: &Engine) {
+        let clock = Clock::default();
+        let call = Released {
+            weight,
+            outcome: trace.outcome,
+            admitted_at: trace.since,
+        };
+        for (note, observer) in self.following(trace) {
+            observer.released(note, &call, &clock, engine);
+        }
+    }
+}

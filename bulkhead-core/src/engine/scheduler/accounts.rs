@@ -1,0 +1,158 @@
+//! Counting permits and calls, for each pool and for a parent's total.
+
+use std::sync::Arc;
+
+use super::keys::KeyId;
+use super::{MemberId, OWNER, Scheduler};
+use crate::engine::effects::Step;
+use crate::engine::gate::Traffic;
+use crate::engine::observers::Observers;
+use crate::engine::request::Terms;
+use crate::settings::limits::{Sum, clamped};
+use crate::values::rejected::{Reason, Refusal};
+use crate::values::stats::Stats;
+
+/// What a running call must hand back.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Grant {
+    Permits(KeyId, Terms),
+    /// The call runs without a permit.
+    LetThrough,
+}
+
+impl Grant {
+    /// The gate's permits have no key.
+    pub(crate) fn from_gate(weight: usize, priority: i8) -> Self {
+        Self::Permits(KeyId::NONE, Terms::new(weight, priority, None))
+    }
+
+    #[inline]
+    pub(crate) fn weight(self) -> usize {
+        match self {
+            Self::Permits(_, terms) => terms.weight,
+            Self::LetThrough => 0,
+        }
+    }
+}
+
+/// Sums over the owner and its members.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Totals {
+    pub(super) in_use: Sum,
+    pub(super) borrowed: Sum,
+    pub(super) reserved: Sum,
+    pub(super) weightless: usize,
+    pub(super) waiters: usize,
+    pub(super) drains: usize,
+    pub(super) limiters: usize,
+    /// The highest that `in_use` has been.
+    pub(super) peak: usize,
+}
+
+impl Scheduler {
+    /// Catches up with the owner's gate.
+    pub(crate) fn absorb(&mut self, traffic: &Traffic, step: &mut Step<'_>) {
+        self.members[OWNER].tally.admitted += traffic.admitted;
+        self.change_held(OWNER, KeyId::NONE, traffic.returned, traffic.taken);
+        if traffic.returned > 0 {
+            self.settle(OWNER, step);
+        }
+    }
+
+    /// The gate's callers have told the observers themselves.
+    pub(crate) fn absorb_refusals(&mut self, calls: u64) {
+        self.members[OWNER].tally.count(Reason::Full.into(), calls);
+    }
+
+    #[inline]
+    pub(crate) fn release(&mut self, id: MemberId, grant: Grant, step: &mut Step<'_>) {
+        match grant {
+            Grant::LetThrough => self.remove_weightless(id, None),
+            Grant::Permits(key, Terms { weight: 0, .. }) => self.remove_weightless(id, Some(key)),
+            Grant::Permits(key, terms) => self.change_held(id, key, terms.weight, 0),
+        }
+        self.settle(id, step);
+    }
+
+    /// Follows whatever may have freed room or left a pool idle.
+    #[inline]
+    pub(super) fn settle(&mut self, id: MemberId, step: &mut Step<'_>) {
+        self.serve(id, step);
+        self.finish_drains(id, step);
+    }
+
+    /// Counts a change in one holder's weight against its key, its pool and the parent.
+    #[inline]
+    pub(super) fn change_held(&mut self, id: MemberId, key: KeyId, before: usize, after: usize) {
+        self.members[id].queue.change_held(key, before, after);
+        self.change_in_use(id, before, after);
+    }
+
+    #[inline]
+    pub(super) fn change_in_use(&mut self, id: MemberId, before: usize, after: usize) {
+        let (member, totals) = (&mut self.members[id], &mut self.totals);
+        let borrowed = member.borrowed();
+        member.in_use = member.in_use + after as Sum - before as Sum;
+        totals.in_use = totals.in_use + after as Sum - before as Sum;
+        totals.borrowed = totals.borrowed + member.borrowed() - borrowed;
+        if after > before {
+            member.tally.peak = member.tally.peak.max(clamped(member.in_use));
+            totals.peak = totals.peak.max(clamped(totals.in_use));
+        }
+        for limiter in &mut member.limiters {
+            limiter.in_use_changed(clamped(member.in_use));
+        }
+    }
+
+    /// `key` is that of a permit that shrank to 0. It stays stored, so that the permit can grow.
+    pub(super) fn add_weightless(&mut self, id: MemberId, key: Option<KeyId>) {
+        let member = &mut self.members[id];
+        member.weightless += 1;
+        self.totals.weightless += 1;
+        if let Some(key) = key {
+            member.queue.keys.state(key).weightless += 1;
+        }
+    }
+
+    pub(super) fn remove_weightless(&mut self, id: MemberId, key: Option<KeyId>) {
+        let member = &mut self.members[id];
+        member.weightless -= 1;
+        self.totals.weightless -= 1;
+        if let Some(key) = key {
+            member.queue.keys.state(key).weightless -= 1;
+            member.queue.keys.forget_if_idle(key);
+        }
+    }
+
+    pub(super) fn let_through(&mut self, id: MemberId) {
+        self.members[id].tally.would_reject += 1;
+        self.add_weightless(id, None);
+    }
+
+    pub(crate) fn count_rejection(&mut self, id: MemberId, refusal: Refusal, step: &mut Step<'_>) {
+        let member = &mut self.members[id];
+        member.tally.count(refusal, 1);
+        if member.observers.rejected(refusal, &step.clock) {
+            step.effects.report(&member.observers);
+        }
+    }
+
+    pub(crate) fn stats(&self, id: MemberId) -> Stats {
+        let mut stats = self.members[id].stats();
+        if self.is_parent(id) {
+            for (_, member) in self.members.iter().skip(1) {
+                stats.add_counters(&member.tally);
+            }
+            stats.in_use = clamped(self.totals.in_use);
+            stats.queued = self.totals.waiters;
+            stats.peak = self.totals.peak;
+        }
+        stats
+    }
+
+    /// Those of this pool, and then those of its members.
+    pub(crate) fn observers_within(&self, id: MemberId) -> Vec<Arc<Observers>> {
+        let observers = |id: MemberId| Arc::clone(&self.members[id].observers);
+        self.covered_by(id).into_iter().map(observers).collect()
+    }
+}

@@ -1,0 +1,58 @@
+//! Closing a pool, and telling those who wait for it to be idle.
+
+use tokio::sync::watch;
+
+use super::{MemberId, OWNER, Scheduler};
+use crate::engine::effects::Step;
+
+impl Scheduler {
+    pub(crate) fn close(&mut self, id: MemberId) {
+        self.members[id].closed = true;
+    }
+
+    /// `None` if nothing runs or waits. Otherwise its sender is dropped as soon as that is so.
+    pub(crate) fn watch_drain(&mut self, id: MemberId) -> Option<watch::Receiver<()>> {
+        if self.is_idle(id) {
+            return None;
+        }
+        let drain = self.members[id].drain.get_or_insert_with(|| {
+            self.totals.drains += 1;
+            watch::Sender::new(())
+        });
+        Some(drain.subscribe())
+    }
+
+    fn is_idle(&self, id: MemberId) -> bool {
+        let totals = &self.totals;
+        match id {
+            OWNER => totals.in_use == 0 && totals.weightless == 0 && totals.waiters == 0,
+            _ => self.members[id].is_idle(),
+        }
+    }
+
+    /// Must follow each call's end at once: a new call may come in the same turn of the lock.
+    #[inline]
+    pub(super) fn finish_drains(&mut self, id: MemberId, step: &mut Step<'_>) {
+        if self.totals.drains > 0 {
+            for id in [id, OWNER] {
+                if self.is_idle(id) {
+                    self.end_drain(id, step);
+                }
+            }
+        }
+    }
+
+    /// The owner's drain keeps the gate shut, so it must not outlast its last watcher.
+    pub(super) fn forget_abandoned_drain(&mut self, step: &mut Step<'_>) {
+        if (self.members[OWNER].drain.as_ref()).is_some_and(watch::Sender::is_closed) {
+            self.end_drain(OWNER, step);
+        }
+    }
+
+    fn end_drain(&mut self, id: MemberId, step: &mut Step<'_>) {
+        if let Some(drain) = self.members[id].drain.take() {
+            self.totals.drains -= 1;
+            step.effects.later(move || drop(drain));
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Which member of a parent is served next.
+//!
+//! Members go by the priority of their next waiter, and then by turn. One whose waiter the parent
+//! cannot serve holds up no other. Each is ranked with what it needs of the parent, so a release
+//! finds the first that can go without asking the rest.
+
+use std::cmp::Reverse;
+
+use tokio::time::Instant;
+
+use super::{MemberId, OWNER, Scheduler};
+use crate::engine::effects::Step;
+use crate::settings::limits::{Sum, left};
+use crate::util::clock::Clock;
+use crate::util::ranking::{Need, Ranking};
+
+/// The members that have waiters.
+#[derive(Default)]
+pub(super) struct Borrowers {
+    pub(super) ranking: Ranking<Rank, Wants>,
+    turns_given: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    priority: Reverse<i8>,
+    turn: u64,
+}
+
+/// What a parent can give now.
+#[derive(Clone, Copy)]
+pub(super) struct Offer {
+    free: u64,
+    /// Neither reserved nor lent. It is never more than `free`.
+    lendable: u64,
+    outside_headroom: u64,
+}
+
+impl Offer {
+    #[inline]
+    pub(super) fn covers(self, weight: usize, loan: usize) -> bool {
+        weight as u64 <= self.free && loan as u64 <= self.lendable
+    }
+
+    pub(super) fn spares_headroom(self, weight: usize) -> bool {
+        weight as u64 <= self.outside_headroom
+    }
+}
+
+/// What a member's next waiter needs of the parent. What does not apply is `u64::MAX`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Wants {
+    /// Its weight, if that is within the member's reserve.
+    reserved: u64,
+    /// Otherwise its loan. That is enough, because a member's unused reserve is free.
+    loan: u64,
+    /// Or, if it may be shed, its loan and its weight.
+    sheddable: [u64; 2],
+    /// When time alone may make another waiter the member's next.
+    changes_at: Option<Instant>,
+}
+
+impl Wants {
+    const NOTHING: Self = Self {
+        reserved: u64::MAX,
+        loan: u64::MAX,
+        sheddable: [u64::MAX; 2],
+        changes_at: None,
+    };
+
+    fn are_met(&self, offer: Offer, clock: &Clock) -> bool {
+        let [loan, weight] = self.sheddable;
+        self.reserved <= offer.free
+            || self.loan <= offer.lendable
+            || loan <= offer.lendable && weight <= offer.outside_headroom
+            || self.changes_at.is_some_and(|at| at <= clock.now())
+    }
+}
+
+impl Need for Wants {
+    fn least(self, other: Self) -> Self {
+        Self {
+            reserved: self.reserved.min(other.reserved),
+            loan: self.loan.min(other.loan),
+            sheddable: [0, 1].map(|part| self.sheddable[part].min(other.sheddable[part])),
+            changes_at: earlier(self.changes_at, other.changes_at),
+        }
+    }
+}
+
+pub(super) fn earlier(a: Option<Instant>, b: Option<Instant>) -> Option<Instant> {
+    a.zip(b).map(|(a, b)| a.min(b)).or(a).or(b)
+}
+
+impl Scheduler {
+    #[inline]
+    fn total(&self, clock: &Clock) -> usize {
+        let parent = &self.members[OWNER];
+        let rooms = parent.limiters.iter().map(|limiter| limiter.room(clock));
+        rooms.fold(parent.limit, usize::min)
+    }
+
+    #[inline]
+    pub(super) fn offer(&self, clock: &Clock) -> Offer {
+        let (total, totals) = (self.total(clock), &self.totals);
+        let is_idle = totals.in_use == 0;
+        let headroom = if is_idle {
+            0
+        } else {
+            self.members[OWNER].headroom
+        };
+        Offer {
+            free: left(totals.in_use, total) as u64,
+            lendable: left(totals.reserved + totals.borrowed, total) as u64,
+            outside_headroom: left(totals.in_use + headroom as Sum, total) as u64,
+        }
+    }
+
+    /// Serves the whole family, after a change to one of it.
+    #[inline]
+    pub(super) fn serve_members(&mut self, changed: MemberId, step: &mut Step<'_>) {
+        if self.totals.waiters == 0 && self.members[changed].rank.is_none() {
+            return;
+        }
+        self.rank_member(changed, &step.clock);
+        self.lend(step);
+    }
+
+    fn lend(&mut self, step: &mut Step<'_>) {
+        loop {
+            let (offer, clock) = (self.offer(&step.clock), &step.clock);
+            let ranking = &self.borrowers.ranking;
+            let Some(id) = ranking.first(|wants| wants.are_met(offer, clock)) else {
+                return;
+            };
+            let is_stuck = !self.advance(id, step);
+            self.rank(id, is_stuck, &step.clock);
+        }
+    }
+
+    /// Sends a member to the back, if a sibling could have had these permits. Were it to lose its
+    /// turn by using its own reserve, a busy member would never get to borrow.
+    pub(super) fn spend_turn(&mut self, id: MemberId, weight: usize, clock: &Clock) {
+        let is_overbooked = self.totals.reserved + self.totals.borrowed > self.total(clock) as Sum;
+        let member = &mut self.members[id];
+        if let Some(rank) = (member.rank).filter(|_| is_overbooked || member.loan(weight) > 0) {
+            self.borrowers.ranking.remove(rank);
+            member.rank = None;
+        }
+    }
+
+    /// Must follow every change to a member that could alter its next waiter or what that needs.
+    pub(super) fn rank_member(&mut self, id: MemberId, clock: &Clock) {
+        self.rank(id, false, clock);
+    }
+
+    /// A member that only a limiter stops is still ranked as wanting, until the parent is able to
+    /// serve it and it `is_stuck`. That is the moment to tell the limiter that its room is needed.
+    fn rank(&mut self, id: MemberId, is_stuck: bool, clock: &Clock) {
+        self.note_change(id);
+        let (member, borrowers) = (&mut self.members[id], &mut self.borrowers);
+        let old = member.rank.take();
+        if let Some(rank) = old {
+            borrowers.ranking.remove(rank);
+        }
+        if id == OWNER || member.queue.len() == 0 {
+            return;
+        }
+
+        let next = member
+            .next_waiter(clock)
+            .map(|next| &member.queue.waiters[next]);
+        let mut wants = Wants::NOTHING;
+        wants.changes_at = member.queue.next_reversal(clock);
+        if let Some(next) = next {
+            wants.changes_at = earlier(wants.changes_at, next.deadline());
+            let (weight, is_sheddable) = (next.weight, next.priority < 0);
+            let lacks_only_parent = member.has_room(weight)
+                && (!is_sheddable || member.spares_headroom(weight))
+                && !(is_stuck && member.short_limiter(weight, clock).is_some());
+            match member.loan(weight) as u64 {
+                _ if !lacks_only_parent => {}
+                0 => wants.reserved = weight as u64,
+                loan if is_sheddable => wants.sheddable = [loan, weight as u64],
+                loan => wants.loan = loan,
+            }
+        }
+        borrowers.turns_given += u64::from(old.is_none());
+        let rank = Rank {
+            priority: Reverse(next.map_or(i8::MAX, |next| next.priority)),
+            turn: old.map_or(borrowers.turns_given, |old| old.turn),
+        };
+        borrowers.ranking.insert(rank, wants, id);
+        member.rank = Some(rank);
+    }
+}

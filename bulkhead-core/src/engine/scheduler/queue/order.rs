@@ -1,0 +1,324 @@
+//! Which waiter is served next, and which makes way for a new call.
+//!
+//! A line has a turn only while a waiter that it could send next fits its key's limit. So a key at
+//! its limit is not even looked at, and holds up no other.
+//!
+//! Ordinarily the lines of a level rotate, in constant time. `fair_keys` and `lifo_after` make a
+//! line's chances depend on things that change for all lines at once: the fair share, and which end
+//! of a lane is served. Then the lines are kept in a [`Ranking`], which is searched for the first
+//! that can go.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Chain, KeyId, Lane, Level, Queue, Waiter};
+use crate::settings::limits::{LONGEST_TIMER, Limits, Sum, fits};
+use crate::util::clock::Clock;
+use crate::util::ranking::{Need, Ranking};
+
+/// The settings that the order depends on.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Policy {
+    max_per_key: usize,
+    fair_keys: bool,
+    pub(super) lifo_after: Option<Duration>,
+}
+
+impl Policy {
+    #[inline]
+    pub(super) fn rotates(&self) -> bool {
+        !self.fair_keys && self.lifo_after.is_none()
+    }
+}
+
+/// The lines that have a turn in one level. The policy says which of the two is in use.
+#[derive(Default)]
+pub(super) struct Turns {
+    pub(super) rotation: Chain,
+    pub(super) ranking: Ranking<Rank, Ends>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Turn {
+    pub(super) priority: i8,
+    pub(super) rank: Rank,
+}
+
+/// Lowest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    /// 0 without `fair_keys`.
+    held: u64,
+    number: u64,
+}
+
+/// What `fair_keys` allows now. A call needs to be within only one of the two.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    /// The permits that are free outside the headroom.
+    pub(crate) open_to_all: u64,
+    /// The most that a key may come to hold by using the headroom.
+    pub(crate) per_key: u64,
+}
+
+/// What a call asks of a [`Share`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Ask {
+    weight: u64,
+    /// 0 if its key is not held to a share.
+    would_hold: u64,
+}
+
+impl Ask {
+    /// That of a waiter which its key's limit stops. No share allows it.
+    const STOPPED: Self = Self {
+        weight: u64::MAX,
+        would_hold: u64::MAX,
+    };
+
+    fn new(key: KeyId, held: Sum, weight: usize) -> Self {
+        let is_exempt = key == KeyId::NONE || held == 0;
+        let would_hold = if is_exempt { 0 } else { held + weight as Sum };
+        Self {
+            weight: weight as u64,
+            would_hold: u64::try_from(would_hold).unwrap_or(u64::MAX),
+        }
+    }
+}
+
+impl Share {
+    /// That of a pool without `fair_keys`.
+    pub(crate) const ANY: Self = Self {
+        open_to_all: u64::MAX - 1,
+        per_key: 0,
+    };
+
+    fn covers(self, ask: Ask) -> bool {
+        ask.weight <= self.open_to_all || ask.would_hold <= self.per_key
+    }
+
+    #[inline]
+    pub(crate) fn allows(self, key: KeyId, held: Sum, weight: usize) -> bool {
+        self.covers(Ask::new(key, held, weight))
+    }
+}
+
+/// What the oldest and the newest waiter of a lane ask.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Ends([Ask; 2]);
+
+impl Need for Ends {
+    fn least(self, other: Self) -> Self {
+        Self([0, 1].map(|end| Ask {
+            weight: self.0[end].weight.min(other.0[end].weight),
+            would_hold: self.0[end].would_hold.min(other.0[end].would_hold),
+        }))
+    }
+}
+
+fn end(waiters: Chain, newest: bool) -> Option<usize> {
+    if newest {
+        waiters.last()
+    } else {
+        waiters.first()
+    }
+}
+
+impl Queue {
+    /// Takes new settings. Lines that still have a turn keep their order.
+    pub(crate) fn configure(&mut self, limits: &Limits, clock: &Clock) {
+        let policy = Policy {
+            max_per_key: limits.max_per_key,
+            fair_keys: limits.fair_keys,
+            lifo_after: limits.lifo_after.filter(|&after| after <= LONGEST_TIMER),
+        };
+        if policy == self.policy {
+            return;
+        }
+        let mut lines: Vec<_> = self.lines.iter().map(|(id, _)| id).collect();
+        lines.sort_by_key(|&id| {
+            self.lines[id]
+                .turn
+                .map_or(u64::MAX, |turn| turn.rank.number)
+        });
+        for &id in &lines {
+            self.end_turn(id);
+        }
+        if policy.lifo_after.is_some() && self.policy.lifo_after.is_none() {
+            for (_, waiter) in &mut self.waiters {
+                waiter.extras().arrived = Some(clock.now());
+            }
+        }
+        self.policy = policy;
+        for id in lines {
+            self.update_turn(id, self.keys.peek(self.lines[id].key).held, false);
+        }
+    }
+
+    /// Whether its key's limit lets this waiter run.
+    #[inline]
+    pub(crate) fn fits_key(&self, waiter: &Waiter, held: Sum) -> bool {
+        let key_max = waiter.terms().key_max();
+        fits(
+            held,
+            waiter.weight,
+            key_max.unwrap_or(self.policy.max_per_key),
+        )
+    }
+
+    #[inline]
+    pub(super) fn keeps_rotating(&self, line: usize) -> bool {
+        self.policy.rotates() && self.lines[line].turn.is_some()
+    }
+
+    /// `None` if the lane deserves no turn.
+    pub(super) fn ends(&self, lane: Lane, held: Sum) -> Option<Ends> {
+        let ask = |id: Option<usize>| match id.map(|id| &self.waiters[id]) {
+            Some(waiter) if self.fits_key(waiter, held) => {
+                Ask::new(waiter.key, held, waiter.weight)
+            }
+            _ => Ask::STOPPED,
+        };
+        let newest = self.policy.lifo_after.and(lane.waiters.last());
+        let ends = [ask(lane.waiters.first()), ask(newest)];
+        (ends != [Ask::STOPPED; 2]).then_some(Ends(ends))
+    }
+
+    /// Gives a line a turn, moves it or takes it away, as the line and what its key holds now demand.
+    #[inline]
+    pub(super) fn update_turn(&mut self, id: usize, held: Sum, was_served: bool) {
+        if !self.policy.rotates() {
+            return self.update_ranking(id, held, was_served);
+        }
+        let line = &self.lines[id];
+        let can_go = |lane: &&Lane| {
+            (lane.waiters.first()).is_some_and(|oldest| self.fits_key(&self.waiters[oldest], held))
+        };
+        let priority = line.lanes.first().filter(can_go).map(|lane| lane.priority);
+        let is_last = |turn: Turn| turn.rank.number == self.turns_given;
+        let stays = line.turn.map(|turn| turn.priority) == priority;
+        if stays && (!was_served || line.turn.is_none_or(is_last)) {
+            return;
+        }
+        self.end_turn(id);
+        if let Some(priority) = priority {
+            let number = self.next_turn_number();
+            let level = self.begin_turn(id, priority, Rank { held: 0, number });
+            (self.levels[level].turns.rotation).push(&mut self.lines, |l| &mut l.in_rotation, id);
+        }
+    }
+
+    #[inline(never)]
+    fn update_ranking(&mut self, id: usize, held: Sum, was_served: bool) {
+        let old = self.end_turn(id);
+        let Some(&lane) = self.lines[id].lanes.first() else {
+            return;
+        };
+        let Some(ends) = self.ends(lane, held) else {
+            return;
+        };
+        let kept = old.filter(|turn| turn.priority == lane.priority && !was_served);
+        let held = if self.policy.fair_keys { held } else { 0 };
+        let rank = Rank {
+            held: u64::try_from(held).unwrap_or(u64::MAX),
+            number: kept.map_or_else(|| self.next_turn_number(), |turn| turn.rank.number),
+        };
+        let level = self.begin_turn(id, lane.priority, rank);
+        self.levels[level].turns.ranking.insert(rank, ends, id);
+    }
+
+    fn next_turn_number(&mut self) -> u64 {
+        self.turns_given += 1;
+        self.turns_given
+    }
+
+    /// Returns the index of the level.
+    #[inline]
+    fn begin_turn(&mut self, id: usize, priority: i8, rank: Rank) -> usize {
+        self.lines[id].turn = Some(Turn { priority, rank });
+        self.level_index(priority).expect("a lane has a level")
+    }
+
+    #[inline]
+    fn end_turn(&mut self, id: usize) -> Option<Turn> {
+        let turn = self.lines[id].turn.take()?;
+        let level = self.level_index(turn.priority).expect("a turn has a level");
+        let turns = &mut self.levels[level].turns;
+        if self.policy.rotates() {
+            (turns.rotation).unlink(&mut self.lines, |l| &mut l.in_rotation, id);
+        } else {
+            turns.ranking.remove(turn.rank);
+        }
+        Some(turn)
+    }
+
+    /// When `lifo_after` applies to this level from, unless its oldest waiter leaves first.
+    #[inline]
+    fn reverses_at(&self, level: &Level) -> Option<Instant> {
+        let after = self.policy.lifo_after?;
+        Some(self.waiters[level.waiters.first()?].arrived()? + after)
+    }
+
+    #[inline]
+    fn is_reversed(&self, level: &Level, clock: &Clock) -> bool {
+        self.reverses_at(level).is_some_and(|at| at <= clock.now())
+    }
+
+    /// Whether this priority is being served newest first.
+    #[inline]
+    fn is_newest_first(&self, priority: i8, clock: &Clock) -> bool {
+        let level = || self.level_index(priority).ok();
+        let level = self.policy.lifo_after.and_then(|_| level());
+        level.is_some_and(|level| self.is_reversed(&self.levels[level], clock))
+    }
+
+    /// The next moment at which time alone can change the order.
+    pub(crate) fn next_reversal(&self, clock: &Clock) -> Option<Instant> {
+        let moments = self
+            .levels
+            .iter()
+            .filter_map(|level| self.reverses_at(level));
+        moments.filter(|&at| at > clock.now()).min()
+    }
+
+    /// The waiter whose turn it is, among those that their key's limit and share do not stop.
+    #[inline]
+    pub(crate) fn next(&self, share: Share, clock: &Clock) -> Option<usize> {
+        self.levels.iter().find_map(|level| {
+            let newest = self.is_reversed(level, clock);
+            let line = if self.policy.rotates() {
+                level.turns.rotation.first()
+            } else {
+                (level.turns.ranking).first(|ends| share.covers(ends.0[usize::from(newest)]))
+            };
+            end(self.lines[line?].lanes[0].waiters, newest)
+        })
+    }
+
+    /// The waiter that this key would send next.
+    #[inline]
+    pub(crate) fn next_of(&self, key: KeyId, clock: &Clock) -> Option<&Waiter> {
+        let lane = self.line_of(key)?.lanes[0];
+        Some(&self.waiters[end(lane.waiters, self.is_newest_first(lane.priority, clock))?])
+    }
+
+    /// Whether a new call of this priority goes before a waiter.
+    #[inline]
+    pub(crate) fn outranks(&self, priority: i8, waiter: &Waiter, clock: &Clock) -> bool {
+        priority > waiter.priority
+            || priority == waiter.priority && self.is_newest_first(priority, clock)
+    }
+
+    /// The waiter that makes way for a new call of this priority, among one key's or among all.
+    pub(crate) fn victim(&self, key: Option<KeyId>, priority: i8, clock: &Clock) -> Option<usize> {
+        let (lowest, waiters) = match key {
+            Some(key) => (self.line_of(key)?.lanes.last()).map(|l| (l.priority, l.waiters))?,
+            None => self.levels.last().map(|l| (l.priority, l.waiters))?,
+        };
+        // It is the one that would be served last.
+        let id = end(waiters, !self.is_newest_first(lowest, clock))?;
+        self.outranks(priority, &self.waiters[id], clock)
+            .then_some(id)
+    }
+}

@@ -1,0 +1,13 @@
+//! The observers that a pool's settings and the crate's features switch on.
+
+#[cfg(feature = "tracing")]
+mod overload;
+
+use crate::engine::Engine;
+
+/// Must follow the making of a pool and every change of its limits, outside the pool's lock.
+pub(crate) fn follow_settings(engine: &Engine) {
+    #[cfg(feature = "tracing")]
+    overload::watch(engine);
+    let _ = engine;
+}

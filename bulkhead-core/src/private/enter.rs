@@ -1,0 +1,32 @@
+//! The four ways in which an attribute asks for a permit.
+
+#![expect(clippy::inline_always, reason = "lets a claim's defaults fold away")]
+
+use tokio::runtime::Handle;
+
+use crate::call::entry::Entry;
+use crate::call::owned::{self, Owned};
+use crate::engine::request::Mode;
+use crate::engine::threads::Worker;
+use crate::pool::claim::Claim;
+use crate::values::rejected::Rejected;
+
+#[inline(always)]
+pub fn enter(claim: Claim) -> Entry {
+    claim.enter(Mode::Wait)
+}
+
+#[inline(always)]
+pub fn enter_now(claim: Claim) -> Entry {
+    claim.enter(Mode::Now)
+}
+
+#[inline]
+pub fn enter_blocking(claim: Claim) -> impl Future<Output = Result<Owned<Worker>, Rejected>> {
+    owned::admit(claim.enter(Mode::Blocking))
+}
+
+#[inline]
+pub fn enter_detached(claim: Claim) -> impl Future<Output = Result<Owned<Handle>, Rejected>> {
+    owned::admit(claim.enter(Mode::Wait))
+}

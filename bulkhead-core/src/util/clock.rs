@@ -1,0 +1,28 @@
+//! The time of one operation.
+
+use std::cell::Cell;
+
+use tokio::time::Instant;
+
+/// Reads Tokio's clock when first asked, and then repeats that answer.
+///
+/// So everything that one operation decides, it decides at one instant, and an operation that
+/// involves no time pays for no reading.
+#[derive(Debug, Default)]
+pub struct Clock(Cell<Option<Instant>>);
+
+impl Clock {
+    /// The operation's instant.
+    #[inline]
+    pub fn now(&self) -> Instant {
+        let now = self.0.get().unwrap_or_else(Instant::now);
+        self.0.set(Some(now));
+        now
+    }
+
+    /// `None` if nobody has asked.
+    #[inline]
+    pub(crate) fn reading(&self) -> Option<Instant> {
+        self.0.get()
+    }
+}
