@@ -309,3 +309,26 @@ fn check_reports_a_function_that_sizes_a_parent_once_it_is_called() {
         );
     }
 }
+
+#[test]
+fn a_duration_that_overflows_is_an_error_even_where_a_panic_would_abort() {
+    let test = "a_duration_that_overflows_is_an_error_even_where_a_panic_would_abort";
+    if in_child(test, &[]).is_some() {
+        return;
+    }
+    // As under `panic = "abort"`, nothing gets the chance to catch a panic.
+    std::panic::set_hook(Box::new(|_| std::process::abort()));
+    for setting in ["max_wait", "lifo_after"] {
+        for rest in [
+            "s 1000ms",
+            "s1s",
+            ".5s 0.5s",
+            "s 999999999ns 1ns",
+            "m",
+            "0s",
+        ] {
+            let file = format!("pools.a.{setting} = '{}{rest}'", u64::MAX);
+            assert!(Config::from_toml(&file).is_err());
+        }
+    }
+}

@@ -1,12 +1,48 @@
 //! Settings from `BULKHEAD_<POOL>__<SETTING>` variables.
+//!
+//! The environment is shared: the program's own variables, and those that Kubernetes makes for a
+//! service whose name starts with `bulkhead-`, have our prefix too. So a variable is an error only
+//! if it was plainly meant for us.
 
 use std::env;
 
-use super::{Section, values};
+use super::advice::{cut, suggest_setting};
+use super::values;
+use super::written::Written;
 use crate::settings::config_error::ConfigError;
-use crate::settings::{Precedence, Setting, Source};
+use crate::settings::{Assignment, Precedence, Setting, Source};
 
 const PREFIX: &str = "BULKHEAD_";
+
+/// The settings that are a mistake after a single underscore. Never add to it: a program that has
+/// a variable such as `BULKHEAD_EMAIL_MIN` for itself would stop starting.
+const NEED_TWO_UNDERSCORES: [Setting; 8] = [
+    Setting::Max,
+    Setting::Queue,
+    Setting::MaxWait,
+    Setting::MaxPerKey,
+    Setting::QueuePerKey,
+    Setting::Parent,
+    Setting::Reserved,
+    Setting::Enforce,
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Variable {
+    /// In capitals; see `spelling`.
+    pub(super) pool: String,
+    pub(super) meaning: Meaning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Meaning {
+    /// It is an error if it cannot be applied.
+    Required(Assignment),
+    /// It is ignored if it cannot be applied.
+    Optional(Assignment),
+    /// It is this error if the pool exists, and else none of our business.
+    MissingUnderscore(String),
+}
 
 /// A pool's name as it stands in a variable's.
 pub(super) fn spelling(pool: &str) -> String {
@@ -14,45 +50,73 @@ pub(super) fn spelling(pool: &str) -> String {
     pool.to_ascii_uppercase()
 }
 
-pub(super) fn sections() -> Result<Vec<Section>, ConfigError> {
-    let mut variables: Vec<_> = env::vars_os().collect();
-    variables.sort();
-    let (mut sections, mut problems) = (Vec::new(), Vec::new());
-    for (name, value) in variables {
-        match section(&name.to_string_lossy(), &value.to_string_lossy()) {
-            Ok(section) => sections.extend(section),
+/// Of two that give the same setting, the later one holds.
+pub(super) fn variables() -> Result<Vec<Variable>, ConfigError> {
+    let mut all: Vec<_> = env::vars_os().collect();
+    // Capitals sort before small letters, so this puts a name that is all in capitals last.
+    all.sort_by(|a, b| b.cmp(a));
+    let (mut variables, mut problems) = (Vec::new(), Vec::new());
+    for (name, value) in all {
+        match read(&name.to_string_lossy(), &value.to_string_lossy()) {
+            Ok(variable) => variables.extend(variable),
             Err(problem) => problems.push(problem),
         }
     }
-    ConfigError::any(problems)?;
-    Ok(sections)
+    if problems.is_empty() {
+        Ok(variables)
+    } else {
+        Err(ConfigError::abridged(problems.into_iter().rev()))
+    }
 }
 
-fn section(variable: &str, value: &str) -> Result<Option<Section>, String> {
-    let Some(rest) = variable.strip_prefix(PREFIX) else {
+fn read(name: &str, value: &str) -> Result<Option<Variable>, String> {
+    let capitals = name.to_ascii_uppercase();
+    let Some(rest) = capitals.strip_prefix(PREFIX) else {
         return Ok(None);
     };
     let Some((pool, setting)) = rest.rsplit_once("__") else {
-        // Leave alone a variable such as `BULKHEAD_SETTINGS_PATH`, but not a near miss.
-        let near_miss = Setting::ALL.into_iter().take(8).find_map(|setting| {
-            let setting = spelling(setting.name());
-            let pool = rest.strip_suffix(&format!("_{setting}"))?;
-            Some(format!("{PREFIX}{pool}__{setting}"))
-        });
-        return near_miss.map_or(Ok(None), |fixed| {
-            Err(format!(
-                "{variable:?} needs two underscores before the setting; write {fixed:?}"
-            ))
-        });
+        return Ok(missing_underscore(name));
     };
-    let source = Source::Variable(variable.into());
-    let (setting, value) = (setting.to_ascii_lowercase(), value.into());
-    let assignment = values::assignment(&setting, &value, Precedence::Environment, source.clone())
-        .map_err(|problem| format!("pool {pool:?}: {problem}"))?;
-    Ok(Some(Section {
-        pool: pool.into(),
-        precedence: Precedence::Environment,
-        source,
-        assignments: vec![assignment],
-    }))
+    let setting = setting.to_ascii_lowercase();
+    let is_required = name.starts_with(PREFIX) && !is_from_kubernetes(pool, &setting, value);
+
+    let (written, source) = (Written::Text(value.into()), Source::Variable(name.into()));
+    let meaning = match values::assignment(&setting, &written, Precedence::Environment, source) {
+        Ok(assignment) if is_required => assignment.map(Meaning::Required),
+        Ok(assignment) => assignment.map(Meaning::Optional),
+        Err(problem) if is_required && resembles_a_setting(&setting) => {
+            return Err(format!("pool {:?}: {problem}", cut(pool)));
+        }
+        // The two underscores may be part of a pool's name.
+        Err(_) => return Ok(missing_underscore(name)),
+    };
+    let pool = pool.into();
+    Ok(meaning.map(|meaning| Variable { pool, meaning }))
+}
+
+fn resembles_a_setting(name: &str) -> bool {
+    values::setting(name).is_some() || !suggest_setting(name).is_empty()
+}
+
+/// A double hyphen in the name of a service, or of its port, becomes two underscores: `api--queue`
+/// gives `API__QUEUE_PORT` and `API__QUEUE_SERVICE_HOST`, and `a--max` gives `_SERVICE_PORT_A__MAX`.
+fn is_from_kubernetes(pool: &str, setting: &str, value: &str) -> bool {
+    let names_an_address = setting
+        .split('_')
+        .any(|word| word == "port" || word == "host");
+    names_an_address || pool.contains("_SERVICE_PORT_") && value.parse::<u16>().is_ok()
+}
+
+fn missing_underscore(name: &str) -> Option<Variable> {
+    let rest = name.strip_prefix(PREFIX)?;
+    NEED_TWO_UNDERSCORES.into_iter().find_map(|setting| {
+        let setting = spelling(setting.name());
+        let pool = rest.strip_suffix(&setting)?.strip_suffix('_')?;
+        let fixed = format!("{PREFIX}{pool}__{setting}");
+        let problem = format!("{name:?} needs two underscores before the setting; write {fixed:?}");
+        Some(Variable {
+            pool: pool.to_ascii_uppercase(),
+            meaning: Meaning::MissingUnderscore(problem),
+        })
+    })
 }

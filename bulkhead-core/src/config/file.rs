@@ -1,73 +1,66 @@
 //! The settings file's layout.
 
-use toml::de::{DeTable, Error};
-use toml::{Table, Value};
-
-use super::{Section, values};
+use super::advice::cut;
+use super::values;
+use super::written::{LAYOUT, Written};
 use crate::settings::config_error::ConfigError;
-use crate::settings::{Precedence, Source};
+use crate::settings::{Assignment, Precedence, Source};
 
-const LARGEST: usize = 1 << 20;
-const LAYOUT: &str = "write each pool as a `[pools.NAME]` table, with settings such as `max = 8`";
-
-pub(super) fn parse(text: &str) -> Result<Table, ConfigError> {
-    if text.len() > LARGEST {
-        return Err(ConfigError::new(format!(
-            "the settings file has {} bytes, and the limit is 1 MiB; check that it is the right file",
-            text.len()
-        )));
-    }
-    text.parse().map_err(|error: Error| {
-        let pool = pool_around(text, &error).map(|name| format!("pool {name:?}: "));
-        ConfigError::new(format!(
-            "{}the settings file is not valid TOML; write `[pools.NAME]`, then each setting once, \
-             with durations and \"unlimited\" in quotes\n{}",
-            pool.unwrap_or_default(),
-            error
-                .to_string()
-                .replace(|c: char| c.is_control() && c != '\n', " ")
-                .trim_end(),
-        ))
-    })
+/// One `[pools.NAME]` table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Section {
+    pub(super) pool: String,
+    pub(super) assignments: Vec<Assignment>,
 }
 
-/// The last pool that starts before a syntax error.
-fn pool_around(text: &str, error: &Error) -> Option<String> {
-    let position = error.span()?.start;
-    let (document, _) = DeTable::parse_recoverable(text);
-    let pools = document.get_ref().get("pools")?.get_ref().as_table()?;
-    let earlier = pools.keys().filter(|name| name.span().start <= position);
-    let name = earlier.max_by_key(|name| name.span().start)?;
-    Some(name.get_ref().to_string())
-}
-
-pub(super) fn sections(document: &Table) -> Result<Vec<Section>, ConfigError> {
+/// Wherever a format has a null, it means "not set".
+pub(super) fn sections(document: &Written) -> Result<Vec<Section>, ConfigError> {
     let (mut sections, mut problems) = (Vec::new(), Vec::new());
-    for (key, value) in document {
-        let ("pools", Value::Table(pools)) = (key.as_str(), value) else {
-            problems.push(format!("unexpected {key:?} in the settings file; {LAYOUT}"));
-            continue;
-        };
-        for (pool, settings) in pools {
-            let Value::Table(settings) = settings else {
-                problems.push(format!("pool {pool:?}: it is not a table; {LAYOUT}"));
-                continue;
-            };
-            let mut assignments = Vec::new();
-            for (setting, value) in settings {
-                match values::assignment(setting, value, Precedence::File, Source::File) {
-                    Ok(assignment) => assignments.push(assignment),
-                    Err(problem) => problems.push(format!("pool {pool:?}: {problem}")),
-                }
+    let top = match document {
+        Written::Table(top) => top,
+        Written::Null => return Ok(sections),
+        other => {
+            let problem = format!("the settings are {other}, not a table; {LAYOUT}");
+            return Err(ConfigError::new(problem));
+        }
+    };
+    for (key, value) in top {
+        match (key.as_str(), value) {
+            ("pools", Written::Null) => {}
+            ("pools", Written::Table(pools)) => {
+                let read = |(pool, settings): (&String, _)| section(pool, settings, &mut problems);
+                sections.extend(pools.iter().filter_map(read));
             }
-            sections.push(Section {
-                pool: pool.clone(),
-                precedence: Precedence::File,
-                source: Source::File,
-                assignments,
-            });
+            _ => problems.push(format!(
+                "unexpected {:?} in the settings file; {LAYOUT}",
+                cut(key)
+            )),
         }
     }
-    ConfigError::any(problems)?;
-    Ok(sections)
+    if problems.is_empty() {
+        Ok(sections)
+    } else {
+        Err(ConfigError::abridged(problems.into_iter()))
+    }
+}
+
+fn section(pool: &str, settings: &Written, problems: &mut Vec<String>) -> Option<Section> {
+    let mut report = |problem| problems.push(format!("pool {:?}: {problem}", cut(pool)));
+    let settings = match settings {
+        Written::Table(settings) => settings,
+        Written::Null => return None,
+        _ => {
+            report(format!("it is not a table; {LAYOUT}"));
+            return None;
+        }
+    };
+    let mut assignments = Vec::new();
+    for (name, value) in settings {
+        match values::assignment(name, value, Precedence::File, Source::File) {
+            Ok(assignment) => assignments.extend(assignment),
+            Err(problem) => report(problem),
+        }
+    }
+    let pool = pool.into();
+    Some(Section { pool, assignments })
 }

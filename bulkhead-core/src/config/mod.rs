@@ -1,16 +1,19 @@
 //! Settings from a file and the environment.
 
+mod advice;
+mod apply;
 mod environment;
 mod file;
+mod syntax;
 mod values;
-
-use std::collections::BTreeMap;
+mod written;
 
 use serde::{Deserialize, Deserializer, de};
 
-use crate::registry;
+use self::environment::Variable;
+use self::file::Section;
+use self::written::Written;
 use crate::settings::config_error::ConfigError;
-use crate::settings::{Assignment, Catalog, Precedence, Source, Spec};
 
 /// Settings for global pools that an operator can change without a deploy.
 ///
@@ -36,25 +39,23 @@ use crate::settings::{Assignment, Catalog, Precedence, Source, Spec};
 /// | Setting | Value |
 /// |---|---|
 /// | `max`, `queue`, `max_per_key`, `queue_per_key` | A whole number, or `"unlimited"` |
-/// | `reserved` | A whole number |
+/// | `reserved`, `min` | A whole number |
 /// | `max_wait` | A number and a unit, such as `"250ms"` or `"1.5s"`, or `"unlimited"` |
-/// | `enforce` | `true` or `false` |
+/// | `lifo_after` | A number and a unit, or `"never"` |
+/// | `headroom_percent` | A whole number from 0 to 99 |
+/// | `stack_size` | A number of bytes, from 16 KiB to 1 GiB |
+/// | `enforce`, `fair_keys`, `adaptive`, `track` | `true` or `false` |
 ///
-/// They mean what they do on [`PoolBuilder`](crate::PoolBuilder). `parent` belongs to the code and
-/// is an error here. `Config` is also [`Deserialize`], from any self-describing format, so it can be
-/// one section of your own settings.
+/// They mean what they do on [`PoolBuilder`](crate::PoolBuilder). Values have no letter case, so
+/// `"5M"` is five minutes. `parent` belongs to the code and is an error here.
+///
+/// `Config` is also [`Deserialize`], from any self-describing format, so it can be one section of
+/// your own settings. A `null` there means "not set". The limits on size and nesting in
+/// [`from_toml`](Self::from_toml) then cannot protect your format's parser, which runs first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Config {
-    /// Each pool as it was spelt, in the file or in a variable's name.
-    pools: Vec<Section>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Section {
-    pool: String,
-    precedence: Precedence,
-    source: Source,
-    assignments: Vec<Assignment>,
+    sections: Vec<Section>,
+    variables: Vec<Variable>,
 }
 
 impl Config {
@@ -62,10 +63,17 @@ impl Config {
     ///
     /// # Errors
     ///
-    /// If the text is over 1 MiB or is not TOML, or with every unknown setting and unusable value.
+    /// If the text is over 1 MiB, is not TOML or is nested far deeper than settings are, or with
+    /// every unknown setting and unusable value.
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
-        let pools = file::sections(&file::parse(text)?)?;
-        Ok(Self { pools })
+        Self::from_document(&syntax::parse(text)?)
+    }
+
+    fn from_document(document: &Written) -> Result<Self, ConfigError> {
+        Ok(Self {
+            sections: file::sections(document)?,
+            variables: Vec::new(),
+        })
     }
 
     /// Adds the variables named `BULKHEAD_<POOL>__<SETTING>`, which override the file.
@@ -73,13 +81,16 @@ impl Config {
     /// The pool's name is in capitals, with `_` for each character that is not an ASCII letter or
     /// digit: `payments-api` is `BULKHEAD_PAYMENTS_API__MAX`. Values have no quotes.
     ///
+    /// Another letter case works too, and capitals win. A variable whose prefix is not in capitals
+    /// is applied if it is valid, and else ignored. Variables that name no setting are left alone,
+    /// as are those that Kubernetes makes for services.
+    ///
     /// # Errors
     ///
-    /// With every unknown setting and unusable value.
+    /// With every misspelt setting and unusable value. A single underscore between a pool and its
+    /// setting is found by [`apply`](Self::apply), which knows the pools.
     pub fn with_env(mut self) -> Result<Self, ConfigError> {
-        self.pools
-            .retain(|pool| pool.precedence != Precedence::Environment);
-        self.pools.extend(environment::sections()?);
+        self.variables = environment::variables()?;
         Ok(self)
     }
 
@@ -92,77 +103,15 @@ impl Config {
     /// # Errors
     ///
     /// If a pool is unknown, a parent would be overbooked, or settings contradict each other.
-    /// Nothing changes then.
+    /// Nothing changes then. A parent that [`set_max`](crate::Pool::set_max) has overbooked is no
+    /// error, unless this makes it worse.
     pub fn apply(&self) -> Result<(), ConfigError> {
-        registry::with(|registry, effects| {
-            let edits = self.edits(registry.catalog())?;
-            registry.change(edits, effects)
-        })
-    }
-
-    fn edits(&self, catalog: &Catalog) -> Result<Vec<(String, Spec)>, ConfigError> {
-        let mut edits = BTreeMap::new();
-        for name in catalog.names() {
-            let mut spec = catalog.draft(name);
-            if spec.forget_config() {
-                edits.insert(name, spec);
-            }
-        }
-        let mut problems = Vec::new();
-        for section in &self.pools {
-            match section.find_pool(catalog) {
-                Ok(name) => {
-                    let spec = edits.entry(name).or_insert_with(|| catalog.draft(name));
-                    for assignment in &section.assignments {
-                        spec.assign(assignment.clone());
-                    }
-                }
-                Err(problem) => problems.push(problem),
-            }
-        }
-        ConfigError::any(problems)?;
-        Ok(edits
-            .into_iter()
-            .map(|(name, spec)| (name.into(), spec))
-            .collect())
-    }
-}
-
-impl Section {
-    fn find_pool<'a>(&'a self, catalog: &'a Catalog) -> Result<&'a str, String> {
-        let Self { pool, source, .. } = self;
-        if self.precedence == Precedence::File && catalog.get(pool).is_some() {
-            return Ok(pool);
-        }
-        let spell = |name: &str| match self.precedence {
-            Precedence::Environment => environment::spelling(name),
-            _ => name.into(),
-        };
-        let matching: Vec<_> = catalog
-            .names()
-            .filter(|name| spell(name) == *pool)
-            .collect();
-        match matching[..] {
-            [name] => Ok(name),
-            [] => {
-                let nearest = values::suggest(pool, catalog.names().map(spell));
-                Err(format!(
-                    "unknown pool {pool:?} {source};{nearest} name it in an attribute or register \
-                     it first, or else remove it"
-                ))
-            }
-            _ => Err(format!(
-                "{pool:?} {source} could be any of the pools {matching:?}; use the settings file \
-                 for these"
-            )),
-        }
+        apply::apply(self)
     }
 }
 
 impl<'de> Deserialize<'de> for Config {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let table = toml::Table::deserialize(deserializer)?;
-        let pools = file::sections(&table).map_err(de::Error::custom)?;
-        Ok(Self { pools })
+        Self::from_document(&Written::read(deserializer)?).map_err(de::Error::custom)
     }
 }

@@ -1,96 +1,100 @@
 //! One setting and its value, as an operator writes them.
 
-use std::panic::catch_unwind;
+use std::str;
 use std::time::Duration;
 
-use toml::Value as Written;
-
+use super::advice::{cut, settable, suggest_setting};
+use super::written::Written;
 use crate::settings::limits::UNLIMITED;
+use crate::settings::setting::{HEADROOM_ADVICE, STACK_ADVICE};
 use crate::settings::{Assignment, Precedence, Setting, Source, Value};
 
+pub(super) fn setting(name: &str) -> Option<Setting> {
+    Setting::ALL.into_iter().find(|known| known.name() == name)
+}
+
+/// `None` for a null.
 pub(super) fn assignment(
     name: &str,
     written: &Written,
     precedence: Precedence,
     source: Source,
-) -> Result<Assignment, String> {
-    let Some(setting) = Setting::ALL.into_iter().find(|known| known.name() == name) else {
-        if written.is_table() {
-            return Err(format!(
-                "{name:?} {source} is a table, not a setting; put a pool's name in quotes if it has \
-                 a dot, as in `[pools.\"api.v2\"]`"
-            ));
-        }
-        let settable = Setting::ALL.into_iter().filter(|&s| s != Setting::Parent);
-        let names: Vec<_> = settable.map(Setting::name).collect();
-        let nearest = suggest(name, names.iter().map(|&name| name.into()));
-        let names = names.join(", ");
-        return Err(format!(
-            "unknown setting {name:?} {source};{nearest} use one of {names}"
-        ));
+) -> Result<Option<Assignment>, String> {
+    let Some(setting) = setting(name) else {
+        return Err(unknown_setting(name, written, &source));
     };
-
-    // The environment has only text, so every kind of value is read from text.
-    let (text, shown) = match written {
-        Written::String(text) => (text.trim().to_owned(), format!("{text:?}")),
-        Written::Integer(number) => (number.to_string(), number.to_string()),
-        Written::Boolean(flag) => (flag.to_string(), flag.to_string()),
-        Written::Float(number) => (String::new(), format!("{number:?}")),
-        other => (String::new(), format!("<{}>", other.type_str())),
-    };
-    match parse(setting, &text) {
-        Ok(value) => Ok(Assignment {
-            setting,
-            value,
-            precedence,
-            source,
-        }),
-        Err(fix) => Err(format!("`{name} = {shown}` {source} cannot be used; {fix}")),
+    if matches!(written, Written::Null) {
+        return Ok(None);
     }
+    let value = parse(setting, &written.text().to_ascii_lowercase())
+        .and_then(|value| setting.range_error(&value).map_or(Ok(value), Err))
+        .map_err(|fix| format!("`{name} = {written}` {source} cannot be used; {fix}"))?;
+    Ok(Some(Assignment {
+        setting,
+        value,
+        precedence,
+        source,
+    }))
 }
 
+fn unknown_setting(name: &str, written: &Written, source: &Source) -> String {
+    let quoted = cut(name);
+    if matches!(written, Written::Table(_)) {
+        return format!(
+            "{quoted:?} {source} is a table, not a setting; put a pool's name in quotes if it has \
+             a dot, as in `[pools.\"api.v2\"]`"
+        );
+    }
+    let names = settable().collect::<Vec<_>>().join(", ");
+    let nearest = suggest_setting(name);
+    format!("unknown setting {quoted:?} {source};{nearest} use one of {names}")
+}
+
+/// `text` is in lower case. The error says what to write.
 fn parse(setting: Setting, text: &str) -> Result<Value, &'static str> {
-    const DURATION: &str =
-        "write a number and a unit, such as \"250ms\" or \"1.5s\", or \"unlimited\"";
-    let unlimited = text.eq_ignore_ascii_case("unlimited");
+    let count = |text: &str, fix| text.parse().map(Value::Count).or(Err(fix));
+    let wait = |fix| duration(text).map(Value::Wait).ok_or(fix);
     match setting {
         Setting::Parent => Err("a pool's parent is set in the code, so remove it here"),
         Setting::Enforce | Setting::FairKeys | Setting::Adaptive | Setting::Track => {
-            (text.to_ascii_lowercase().parse())
-                .map(Value::Flag)
-                .or(Err("write true or false"))
+            text.parse().map(Value::Flag).or(Err("write true or false"))
         }
-        Setting::MaxWait | Setting::LifoAfter if unlimited => Ok(Value::Wait(Duration::MAX)),
-        // humantime would take a bare zero, which could be meant as "no deadline".
-        Setting::MaxWait if text == "0" => Err(DURATION),
-        // It panics when a sum of parts overflows.
-        Setting::MaxWait | Setting::LifoAfter => {
-            match catch_unwind(|| humantime::parse_duration(text)) {
-                Ok(Ok(wait)) => Ok(Value::Wait(wait)),
-                _ => Err(DURATION),
-            }
+        Setting::Max | Setting::Queue | Setting::MaxPerKey | Setting::QueuePerKey => match text {
+            "unlimited" => Ok(Value::Count(UNLIMITED)),
+            _ => count(text, "write a whole number from 0, or \"unlimited\""),
+        },
+        Setting::Reserved | Setting::Min => count(text, "write a whole number from 0"),
+        Setting::HeadroomPercent => {
+            let number = text.strip_suffix('%').map_or(text, str::trim_end);
+            count(number, HEADROOM_ADVICE)
         }
-        Setting::Reserved | Setting::HeadroomPercent | Setting::Min | Setting::StackSize => {
-            (text.parse().map(Value::Count)).or(Err("write a whole number from 0"))
-        }
-        _ if unlimited => Ok(Value::Count(UNLIMITED)),
-        _ => (text.parse().map(Value::Count))
-            .or(Err("write a whole number from 0, or \"unlimited\"")),
+        Setting::StackSize => count(text, STACK_ADVICE),
+        Setting::MaxWait => match text {
+            "unlimited" => Ok(Value::Wait(Duration::MAX)),
+            // In some libraries this is "do not wait", and in others "wait for ever".
+            "0" => Err(
+                "to reject at once, write `queue = 0` in its place; to wait with no deadline, \
+                 write \"unlimited\"; or else write a number and a unit, such as \"250ms\"",
+            ),
+            _ => wait("write a number and a unit, such as \"250ms\" or \"1.5s\", or \"unlimited\""),
+        },
+        Setting::LifoAfter => match text {
+            "unlimited" | "never" => Ok(Value::Wait(Duration::MAX)),
+            _ => wait(
+                "write a number and a unit, such as \"100ms\", or \"0s\" for always, or \"never\"",
+            ),
+        },
     }
 }
 
-/// A clause that names the nearest candidate, or nothing if none is near.
-pub(super) fn suggest(written: &str, candidates: impl Iterator<Item = String>) -> String {
-    let written = written.to_lowercase();
-    candidates
-        .map(|candidate| {
-            (
-                strsim::normalized_damerau_levenshtein(&written, &candidate.to_lowercase()),
-                candidate,
-            )
-        })
-        .filter(|(likeness, _)| *likeness > 0.5)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, nearest)| format!(" did you mean {nearest:?}? If not,"))
-        .unwrap_or_default()
+/// Adds up parts such as `1m` and `30s`. Given them all at once, `humantime` panics if their sum
+/// overflows; one part alone cannot make it.
+fn duration(text: &str) -> Option<Duration> {
+    let same_part = |a: &u8, b: &u8| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic();
+    let parts = text.as_bytes().chunk_by(same_part).map(|part| {
+        // `humantime` would take a zero without a unit.
+        let part = str::from_utf8(part).ok().filter(|&part| part != "0")?;
+        humantime::parse_duration(part).ok()
+    });
+    parts.reduce(|sum, part| sum?.checked_add(part?))?
 }

@@ -7,7 +7,7 @@ use crate::engine::effects::Effects;
 use crate::pool::Pool;
 use crate::registry;
 use crate::settings::config_error::ConfigError;
-use crate::settings::{Catalog, Precedence, Setting, Source, Spec, Value};
+use crate::settings::{Catalog, Conflict, Precedence, Setting, Source, Spec, Value};
 use crate::util::shared::Shared;
 
 /// A pool's settings, from [`Pool::builder`]. Finish with [`register`](Self::register) or
@@ -69,7 +69,10 @@ impl PoolBuilder {
         self.with(Setting::MaxPerKey, Value::Count(permits))
     }
 
-    /// How many places in the queue one key may hold. The default is `max_per_key`.
+    /// How many places in the queue one key may hold. The default is the key's limit: the call's
+    /// `key_max`, or else `max_per_key`.
+    ///
+    /// It adds no places, so it has no effect without a [`queue`](Self::queue), or above it.
     pub fn queue_per_key(self, calls: usize) -> Self {
         self.with(Setting::QueuePerKey, Value::Count(calls))
     }
@@ -77,8 +80,9 @@ impl PoolBuilder {
     /// A global pool whose `max` is the hard total for all its members. It needs
     /// [`reserved`](Self::reserved).
     ///
-    /// A parent has no parent, takes no calls, and uses no setting but `max`. It may be sized before
-    /// or after its members. A pool's parent is fixed once the pool has run or queued a call.
+    /// A parent has no parent, takes no calls, and uses only `max`, `headroom_percent` and `track`.
+    /// It may be sized before or after its members. A pool's parent is fixed once the pool has run
+    /// or queued a call.
     pub fn parent(self, name: impl Into<String>) -> Self {
         self.with(Setting::Parent, Value::Pool(name.into().into()))
     }
@@ -198,8 +202,8 @@ impl PoolBuilder {
         }
         let mut catalog = Catalog::default();
         catalog.put(name, Some(spec));
-        let forbidden = catalog.problems(name).into_iter().filter(|p| p.forbidden);
-        ConfigError::any(problems.into_iter().chain(forbidden.map(|p| p.message)))?;
+        problems.extend(catalog.conflicts(name).iter().map(Conflict::message));
+        ConfigError::any(problems)?;
 
         let engine = Engine::new(Shared::counted(self.name), false);
         engine.configure(|_, _| limits, &mut Effects::default());

@@ -14,7 +14,7 @@ pub use self::declarations::{DECLARATIONS, Declaration};
 use crate::engine::Engine;
 use crate::engine::effects::Effects;
 use crate::settings::config_error::ConfigError;
-use crate::settings::{Catalog, Precedence, Problem, Setting, Source, Spec, Value};
+use crate::settings::{Catalog, Conflict, Precedence, Setting, Source, Spec, Value};
 use crate::util::shared::Shared;
 use crate::util::sync::unpoisoned;
 
@@ -39,6 +39,21 @@ struct Live {
     was_used: bool,
 }
 
+/// Why a change was not made.
+pub(crate) enum Refusal {
+    Conflicts(Vec<Conflict>),
+    LateParent(ConfigError),
+}
+
+impl From<Refusal> for ConfigError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Conflicts(conflicts) => Self::of(&conflicts),
+            Refusal::LateParent(error) => error,
+        }
+    }
+}
+
 /// Works on the current runtime's sandbox if there is one, and else on the process's pools.
 pub(crate) fn with<R>(operation: impl FnOnce(&mut Registry, &mut Effects) -> R) -> R {
     let mut effects = Effects::default();
@@ -55,9 +70,7 @@ pub(crate) fn declared(name: &str) -> &'static Engine {
     let mut effects = Effects::default();
     let mut registry = unpoisoned(PROCESS.lock());
     registry.warn_at_first_use(name, &mut effects);
-    let mut spec = registry.catalog.draft(name);
-    spec.was_called = true;
-    registry.catalog.put(name, Some(spec));
+    registry.catalog.mark_called(name);
     match registry.engine(name) {
         Shared::Static(engine) => engine,
         Shared::Counted(_) => unreachable!("the process's pools are permanent"),
@@ -98,8 +111,7 @@ impl Registry {
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        let problems = self.problems(self.catalog.names());
-        ConfigError::any(problems.into_iter().map(|problem| problem.message))
+        self.catalog.check()
     }
 
     pub(crate) fn register(
@@ -140,11 +152,14 @@ impl Registry {
         &mut self,
         mut edits: Vec<(String, Spec)>,
         effects: &mut Effects,
-    ) -> Result<(), ConfigError> {
+    ) -> Result<(), Refusal> {
         let mut touched = BTreeSet::new();
         for (name, spec) in &edits {
             let old_parent = self.catalog.get(name).and_then(Spec::parent);
-            let members = self.catalog.members(name).map(|(member, _)| member);
+            let inherited = self.catalog.get(name).map(Spec::inheritance);
+            let members =
+                (inherited != Some(spec.inheritance())).then(|| self.catalog.members(name));
+            let members = members.into_iter().flatten().map(|(member, _)| member);
             let kin = members.chain(old_parent).chain(spec.parent());
             touched.extend(kin.chain([name.as_str()]).map(String::from));
         }
@@ -153,17 +168,17 @@ impl Registry {
         let created: Vec<_> = touched.iter().filter(is_new).cloned().collect();
         edits.splice(..0, created.into_iter().map(|name| (name, Spec::default())));
 
-        let before = self.problems(touched.iter().map(String::as_str));
+        let before = self.conflicts(&touched);
         let undo: Vec<_> = (edits.into_iter())
             .map(|(name, spec)| (self.catalog.put(&name, Some(spec)), name))
             .collect();
-        // An old problem must not block a change that has nothing to do with it.
-        let caused = (self
-            .problems(touched.iter().map(String::as_str))
-            .into_iter())
-        .filter(|problem| problem.forbidden && !before.contains(problem));
-        let result = ConfigError::any(caused.map(|problem| problem.message))
-            .and_then(|()| self.update_engines(&touched, effects));
+        let caused = Conflict::caused(&before, self.conflicts(&touched));
+        let result = if caused.is_empty() {
+            self.update_engines(&touched, effects)
+                .map_err(Refusal::LateParent)
+        } else {
+            Err(Refusal::Conflicts(caused))
+        };
         if result.is_err() {
             for (old, name) in undo.into_iter().rev() {
                 if old.is_none() {
@@ -175,8 +190,9 @@ impl Registry {
         result
     }
 
-    fn problems<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<Problem> {
-        names.flat_map(|name| self.catalog.problems(name)).collect()
+    fn conflicts(&self, names: &BTreeSet<String>) -> Vec<Conflict> {
+        let conflicts = names.iter().map(|name| self.catalog.conflicts(name));
+        conflicts.flatten().collect()
     }
 
     /// Makes the engines match the catalog. Only joining a parent can fail, so that comes first.

@@ -1,8 +1,10 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
 use std::time::Duration;
 
 use bulkhead_core::{Config, ConfigError, Pool, Reason, Rejected, UNLIMITED, bulkhead};
 use bulkhead_testing::Sandbox;
+use serde::de::{Deserialize, Deserializer, IntoDeserializer, Visitor, value};
 use tokio::time::{Instant, timeout};
 
 use crate::support::*;
@@ -307,4 +309,293 @@ async fn changes_under_load_lose_no_permit_and_no_waiter() {
         (stats.admitted + stats.would_reject, load(&configured())),
         (calls, (0, 0))
     );
+}
+
+#[test]
+fn a_unit_has_no_case() {
+    let read = |wait| Config::from_toml(&format!("pools.a.max_wait = '{wait}'")).unwrap();
+    let same = [
+        ("5M", "300s"),
+        ("250MS", "250ms"),
+        ("1 Min 1.5 S", "61500ms"),
+        ("1H30M", "90m"),
+        ("7µS", "7us"),
+        ("1 000 ms", "1s"),
+        ("500ms 500ms", "1s"),
+        ("1Month", "2630016s"),
+    ];
+    for (typed, clean) in same {
+        assert_eq!(read(typed), read(clean), "{typed}");
+    }
+    for wrong in [
+        "", " ", "never", "s", "1s0", "1s 0", "1s,", "-1s", "1,5s", "1é",
+    ] {
+        let file = format!("pools.a.max_wait = '{wrong}'");
+        assert_says(&apply(&file).unwrap_err(), &["a number and a unit"]);
+    }
+}
+
+#[test]
+fn a_syntax_error_shows_its_line_and_what_is_invisible_in_it() {
+    let cases = [
+        (
+            "[pools.a]\r\nmax =\u{a0}8\r\n",
+            "line 2, column 6: max =\\u{a0}8\n",
+        ),
+        ("[pools.a]\rmax = 8", "[pools.a]\\rmax = 8\n"),
+        ("[pools.a]\nmax = \u{1b}[2J", "max = \\u{1b}[2J\n"),
+        ("```toml\n[pools.a]", "```toml\n"),
+    ];
+    for (file, place) in cases {
+        assert_says(&Config::from_toml(file).unwrap_err(), &[place]);
+    }
+}
+
+#[test]
+fn null_means_not_set() {
+    let read = serde_json::from_str::<Config>;
+    for nothing in ["null", r#"{"pools": null}"#, r#"{"pools": {"a": null}}"#] {
+        assert_eq!(read(nothing).unwrap(), Config::default());
+    }
+    assert_eq!(
+        read(r#"{"pools": {"a": {"max": 8, "queue": null, "parent": null}}}"#).unwrap(),
+        Config::from_toml("pools.a.max = 8").unwrap()
+    );
+    let misspelt = read(r#"{"pools": {"a": {"mxa": null}}}"#).unwrap_err();
+    assert_says(&misspelt, &["did you mean \"max\"?"]);
+    let twice = read(r#"{"pools": {"a": {"max": 1, "max": 2}}}"#).unwrap_err();
+    assert_says(&twice, &["\"max\"", "twice"]);
+}
+
+#[test]
+fn a_config_can_be_flattened_into_other_settings() {
+    #[derive(serde::Deserialize)]
+    struct App {
+        port: u16,
+        #[serde(flatten)]
+        bulkheads: Config,
+    }
+    let app: App = serde_json::from_str(r#"{"port": 80, "pools": {"a": {"max": 8}}}"#).unwrap();
+    let expected = Config::from_toml("pools.a.max = 8").unwrap();
+    assert_eq!((app.port, app.bulkheads), (80, expected));
+}
+
+#[test]
+fn habits_from_other_bulkheads_are_told_what_to_write() {
+    let cases = [
+        ("max_wait = 0", "`queue = 0`"),
+        ("max_wait = '0'", "\"unlimited\""),
+        ("maxConcurrentCalls = 25", "write `max`"),
+        ("max-concurrent-calls = 25", "write `max`"),
+        ("maxWaitDuration = '1s'", "write `max_wait`"),
+        ("maxThreadPoolSize = 8", "write `max`"),
+        ("queueCapacity = 8", "write `queue`"),
+        ("lifo_after = 0", "\"0s\""),
+        ("stack_size = '8MB'", "8388608"),
+    ];
+    for (line, fix) in cases {
+        let error = Config::from_toml(&format!("[pools.a]\n{line}")).unwrap_err();
+        assert_says(&error, &[fix]);
+    }
+}
+
+#[tokio::test]
+async fn an_error_stays_within_4_kib_and_keeps_its_fix() {
+    let _sandbox = Sandbox::new();
+    let long = "é\u{202e}".repeat(20_000);
+    Pool::builder(&long).max(1).register().unwrap();
+    let many = |line: &str| {
+        (0..3000)
+            .map(|n| line.replace('N', &n.to_string()))
+            .collect()
+    };
+    let cases: [(String, _); 10] = [
+        (format!("pools.a.max = {long}"), "in quotes"),
+        (
+            format!("pools.a = {{ b = '{long}', max = 1s }}"),
+            "max = 1s",
+        ),
+        (format!("pools.'{long}'.max = 1s"), "in quotes"),
+        (format!("pools.'{long}'.max = '{long}'"), "a whole number"),
+        (format!("pools.a.'{long}' = 1"), "use one of"),
+        (format!("'{long}' = 1"), "`[pools.NAME]`"),
+        (format!("[pools.'x{long}']"), "register it first"),
+        (format!("pools.'{long}'.max_wait = '1s'"), "`queue` above 0"),
+        (many("pools.pN.max = -1\n"), " more"),
+        (many("pools.pN.max = 1\n"), " more"),
+    ];
+    for (file, fix) in cases {
+        let error = apply(&file).unwrap_err().to_string();
+        assert!(error.len() <= 4096, "{} bytes for {fix}", error.len());
+        assert_says(&error, &[fix]);
+    }
+}
+
+#[test]
+fn deep_nesting_is_an_error_on_a_small_stack() {
+    let key = ["k"; 70].join(".");
+    let nested = |open: &str, close: &str| format!("{}1{}", open.repeat(70), close.repeat(70));
+    let tables = nested(&format!("{{ {key} = "), " }");
+    let files = [
+        format!("pools.a.max = {tables}"),
+        format!("x = {tables}\nx = {tables}"),
+        format!("x = 1s 1s\ny = {tables}"),
+        format!("x = {}", nested(&format!("{{ {key} = "), "")),
+        format!("x = {}", nested(&format!("[{{ {key} = "), " }]")),
+        format!("x = {}", "[".repeat(100_000)),
+        format!("[{key}]\n{key} = 1"),
+    ];
+    let read = move || {
+        for file in files {
+            let error = Config::from_toml(&file).unwrap_err();
+            assert_says(&error, &["nested too deeply", "`[pools.NAME]`"]);
+        }
+        let error = Config::deserialize(Endless).unwrap_err();
+        assert_says(&error, &["nested too deeply"]);
+    };
+    let thread = thread::Builder::new().stack_size(2 << 20).spawn(read);
+    thread.unwrap().join().unwrap();
+
+    let brackets = "{[".repeat(99);
+    assert!(Config::from_toml(&format!("# {brackets}\n[pools.'{brackets}']")).is_ok());
+}
+
+/// Tables within tables, from a format that has no limit of its own.
+struct Endless;
+
+impl<'de> Deserializer<'de> for Endless {
+    type Error = value::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
+        visitor.visit_map(value::MapDeserializer::new([("pools", Self)].into_iter()))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}
+
+impl IntoDeserializer<'_> for Endless {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+#[tokio::test]
+async fn a_change_may_lessen_an_overbooking_but_not_worsen_it() {
+    let _sandbox = Sandbox::new();
+    let total = Pool::builder("total").max(10).register().unwrap();
+    let [a, _b] = ["a", "b"].map(|name| {
+        let member = Pool::builder(name).parent("total").reserved(5);
+        member.max(10).register().unwrap()
+    });
+    total.set_max(4);
+    for _ in 0..2 {
+        apply("pools.a.reserved = 3").unwrap();
+    }
+    assert_says(&apply("pools.a.reserved = 4").unwrap_err(), &["overbooked"]);
+    apply("pools.a.reserved = 3\npools.total.max = 6").unwrap();
+    let left = bulkhead_core::check().unwrap_err();
+    assert_says(&left, &["reserve 8 of `max = 6`"]);
+
+    // The same holds for a reserve that `set_max` left above its own pool's `max`.
+    apply("").unwrap();
+    a.set_max(1);
+    apply("pools.a.reserved = 3").unwrap();
+    assert_says(&apply("pools.a.reserved = 4").unwrap_err(), &["is above"]);
+}
+
+#[tokio::test]
+async fn settings_that_cannot_work_are_refused_on_the_builder_and_in_a_file() {
+    let _sandbox = Sandbox::new();
+    let pool = sized(1).register().unwrap();
+    let cases = [
+        (
+            sized(2).lifo_after(ms(0)),
+            "lifo_after = '0s'",
+            "`queue` above 0",
+        ),
+        (
+            sized(2).headroom_percent(100),
+            "headroom_percent = 100",
+            "from 0 to 99",
+        ),
+        (sized(2).stack_size(16_383), "stack_size = 16383", "16 KiB"),
+        (
+            sized(2).stack_size((1 << 30) + 1),
+            "stack_size = 1073741825",
+            "1 GiB",
+        ),
+        (
+            sized(2).adaptive(true).enforce(false),
+            "adaptive = true, enforce = false",
+            "set `adaptive` to false",
+        ),
+    ];
+    for (builder, line, fix) in cases {
+        let setting = line.split(' ').next().unwrap();
+        let errors = [
+            builder.clone().build().unwrap_err(),
+            builder.register().unwrap_err(),
+            apply(&format!("pools.test = {{ max = 2, {line} }}")).unwrap_err(),
+        ];
+        for error in errors {
+            assert_says(&error, &["\"test\"", setting, fix]);
+        }
+        assert_eq!(pool.stats().max, 1);
+    }
+    for line in [
+        "headroom_percent = 99, stack_size = 16384",
+        "headroom_percent = '25 %', stack_size = 1073741824",
+        "adaptive = true, min = 0",
+        "adaptive = true, min = 9",
+    ] {
+        apply(&format!("pools.test = {{ {line} }}")).unwrap();
+        assert_eq!(pool.stats().limit, 1);
+    }
+    // Were it let in under the file's value, the next file could not take that away.
+    apply("pools.test.headroom_percent = 10").unwrap();
+    assert!(sized(1).headroom_percent(100).register().is_err());
+}
+
+#[tokio::test]
+async fn a_file_can_switch_off_newest_first_or_the_queue_that_it_needs() {
+    let _sandbox = Sandbox::new();
+    let pool = sized(1).queue(2).lifo_after(ms(0)).register().unwrap();
+    for off in ["never", "Unlimited"] {
+        apply(&format!("pools.test.lifo_after = '{off}'")).unwrap();
+        let permit = pool.try_acquire();
+        let [older, _newer] = [(); 2].map(|()| pool.enqueue().unwrap());
+        drop(permit);
+        assert!(ready(older).is_ok());
+    }
+    apply("pools.test.queue = 0").unwrap();
+    apply("pools.test = { queue = 0, lifo_after = 'never' }").unwrap();
+}
+
+#[tokio::test]
+async fn a_parent_has_headroom_and_tracking_but_is_never_adaptive() {
+    let _sandbox = Sandbox::new();
+    let total = || Pool::builder("total").max(4);
+    let member = sized(4).parent("total").reserved(1).adaptive(true);
+    total().adaptive(true).register().unwrap();
+    let errors = [
+        member.clone().register().unwrap_err(),
+        {
+            total().adaptive(false).register().unwrap();
+            member.register().unwrap();
+            total().adaptive(true).register().unwrap_err()
+        },
+        apply("pools.total.adaptive = true").unwrap_err(),
+    ];
+    for error in errors {
+        assert_says(&error, &["\"total\"", "on a parent", "on its members"]);
+        assert_eq!(error.to_string().lines().count(), 1);
+    }
+    apply("pools.total = { headroom_percent = 50, track = true, adaptive = false }").unwrap();
+    let error = apply("pools.total.fair_keys = true").unwrap_err();
+    assert_says(&error, &["set it on a member"]);
 }

@@ -1,0 +1,177 @@
+//! The values that were given for one pool, and which of them hold.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::limits::{Limits, UNLIMITED};
+use super::setting::{LARGEST_STACK, MOST_HEADROOM, SMALLEST_STACK};
+use super::{Assignment, Precedence, Setting, Source, Value};
+
+const DEFAULT_HEADROOM: usize = 25;
+
+/// Every value that was given for one pool, overridden or not.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Spec {
+    pub(super) assignments: Vec<Assignment>,
+    /// The attributes that name it, or else where it was first registered.
+    pub(super) mentions: Vec<(Precedence, Source)>,
+    /// Whether a function with one of those attributes has run.
+    pub(crate) was_called: bool,
+}
+
+impl Spec {
+    /// Takes the settings of an attribute, a builder or `set_max`.
+    pub(crate) fn extend(
+        &mut self,
+        settings: &[(Setting, Value)],
+        precedence: Precedence,
+        source: &Source,
+    ) {
+        if precedence == Precedence::Attribute || self.mentions.is_empty() {
+            self.mentions.push((precedence, source.clone()));
+        }
+        for (setting, value) in settings.iter().cloned() {
+            let source = source.clone();
+            self.assign(Assignment {
+                setting,
+                value,
+                precedence,
+                source,
+            });
+        }
+    }
+
+    /// Every attribute's value is kept, to report disagreements. Any other value replaces the one of
+    /// the same precedence, and one from `set_max`.
+    pub(crate) fn assign(&mut self, new: Assignment) {
+        if new.precedence != Precedence::Attribute {
+            self.assignments.retain(|old| {
+                old.setting != new.setting
+                    || ![new.precedence, Precedence::SetMax].contains(&old.precedence)
+            });
+        }
+        self.assignments.push(new);
+    }
+
+    /// Removes what a `Config` set, and says whether there was any. Taking its `max` away counts as
+    /// setting `max`, so that ends a `set_max` too.
+    #[cfg(feature = "config")]
+    pub(crate) fn forget_config(&mut self) -> bool {
+        let before = self.assignments.len();
+        let had_max = self
+            .all(Setting::Max)
+            .any(|a| a.precedence.is_from_config());
+        self.assignments.retain(|a| {
+            !(a.precedence.is_from_config() || had_max && a.precedence == Precedence::SetMax)
+        });
+        self.assignments.len() < before
+    }
+
+    pub(super) fn all(&self, setting: Setting) -> impl Iterator<Item = &Assignment> {
+        self.assignments
+            .iter()
+            .filter(move |a| a.setting == setting)
+    }
+
+    /// The value that holds: the strongest, and among attributes the smallest.
+    pub(super) fn winner(&self, setting: Setting) -> Option<&Assignment> {
+        (self.all(setting)).max_by_key(|a| (a.precedence, Reverse((&a.value, &a.source))))
+    }
+
+    fn value(&self, setting: Setting) -> Option<&Value> {
+        self.winner(setting).map(|winner| &winner.value)
+    }
+
+    pub(crate) fn count(&self, setting: Setting) -> Option<usize> {
+        match self.value(setting)? {
+            Value::Count(count) => Some(*count),
+            _ => None,
+        }
+    }
+
+    fn wait(&self, setting: Setting) -> Option<Duration> {
+        match self.value(setting)? {
+            Value::Wait(wait) => Some(*wait),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_on(&self, setting: Setting) -> bool {
+        self.value(setting) == Some(&Value::Flag(true))
+    }
+
+    pub(super) fn attributes_disagree(&self, setting: Setting) -> bool {
+        let mut attributes = self
+            .all(setting)
+            .filter(|a| a.precedence == Precedence::Attribute);
+        let first = attributes.next().map(|a| &a.value);
+        attributes.any(|other| Some(&other.value) != first)
+    }
+
+    pub(super) fn has_parent(&self) -> bool {
+        self.winner(Setting::Parent).is_some()
+    }
+
+    /// `None` also while attributes dispute it: there is no safe choice between two parents.
+    pub(crate) fn parent(&self) -> Option<&str> {
+        let winner = self.winner(Setting::Parent)?;
+        let disputed =
+            winner.precedence == Precedence::Attribute && self.attributes_disagree(Setting::Parent);
+        match &winner.value {
+            Value::Pool(name) if !disputed => Some(name),
+            _ => None,
+        }
+    }
+
+    /// An attribute's constant may be out of range and cannot be refused, so it is clamped here.
+    pub(crate) fn limits(&self) -> Limits {
+        let max = self.count(Setting::Max);
+        let max_per_key = self.count(Setting::MaxPerKey).unwrap_or(UNLIMITED);
+        Limits {
+            takes_calls: max.is_some(),
+            enforce: self.value(Setting::Enforce) != Some(&Value::Flag(false)),
+            max: max.unwrap_or(0),
+            queue: self.count(Setting::Queue).unwrap_or(0),
+            max_wait: self.wait(Setting::MaxWait),
+            max_per_key,
+            queue_per_key: self.count(Setting::QueuePerKey),
+            reserved: self.count(Setting::Reserved).unwrap_or(0),
+            lifo_after: (self.wait(Setting::LifoAfter)).filter(|&wait| wait != Duration::MAX),
+            headroom_percent: self
+                .count(Setting::HeadroomPercent)
+                .unwrap_or(DEFAULT_HEADROOM)
+                .min(MOST_HEADROOM),
+            fair_keys: self.is_on(Setting::FairKeys),
+            adaptive: self.is_on(Setting::Adaptive),
+            min: self.count(Setting::Min).unwrap_or(1).max(1),
+            track: self.is_on(Setting::Track),
+            stack_size: (self.count(Setting::StackSize))
+                .map(|bytes| bytes.clamp(SMALLEST_STACK, LARGEST_STACK)),
+        }
+    }
+
+    /// Adds the builder's values from `other`, where this has none.
+    #[cfg(feature = "_testing")]
+    pub(crate) fn fill_from(&mut self, other: &Self) {
+        for assignment in &other.assignments {
+            let was_built =
+                [Precedence::Adopted, Precedence::Builder].contains(&assignment.precedence);
+            if was_built && self.winner(assignment.setting).is_none() {
+                let precedence = Precedence::Adopted;
+                self.assign(Assignment {
+                    precedence,
+                    ..assignment.clone()
+                });
+            }
+        }
+    }
+
+    /// This without what `fill_from` added; `None` if that was all.
+    #[cfg(feature = "_testing")]
+    pub(crate) fn without_adopted(mut self) -> Option<Self> {
+        let was_empty = self.assignments.is_empty();
+        self.assignments
+            .retain(|a| a.precedence != Precedence::Adopted);
+        (was_empty || !self.assignments.is_empty() || !self.mentions.is_empty()).then_some(self)
+    }
+}
