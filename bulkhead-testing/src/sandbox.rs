@@ -55,15 +55,13 @@ impl Sandbox {
     #[track_caller]
     #[must_use]
     pub fn pool(&self, name: &str) -> Faults {
+        if let Some(pool) = self.0.pool(name) {
+            return Faults::new(pool, Some(Arc::downgrade(&self.0)));
+        }
         let distance = |pool: &hook::Target| strsim::damerau_levenshtein(name, pool.name());
-        let suggestion = match self.0.pools().into_iter().min_by_key(distance) {
-            Some(pool) if pool.name() == name => {
-                let sandbox = Some(Arc::downgrade(&self.0));
-                return Faults::new(pool, sandbox);
-            }
-            Some(nearest) => format!("did you mean {:?}? ", nearest.name()),
-            None => String::new(),
-        };
+        let nearest = self.0.pools().into_iter().min_by_key(distance);
+        let suggestion = nearest.map(|pool| format!("did you mean {:?}? ", pool.name()));
+        let suggestion = suggestion.unwrap_or_default();
         panic!(
             "there is no global pool {name:?}: {suggestion}Name it in an attribute or register it \
              first. For a private pool, or a handle in a static, use `Faults::on(&pool)`"

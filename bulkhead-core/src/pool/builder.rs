@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use crate::engine::Engine;
-use crate::engine::effects::Effects;
 use crate::pool::Pool;
-use crate::registry;
+use crate::registry::{self, private_pools};
 use crate::settings::config_error::ConfigError;
-use crate::settings::{Catalog, Conflict, Precedence, Setting, Source, Spec, Value};
+use crate::settings::{Precedence, Setting, Source, Spec, Value};
 use crate::util::shared::Shared;
 
 /// A pool's settings, from [`Pool::builder`]. Finish with [`register`](Self::register) or
@@ -182,32 +180,11 @@ impl PoolBuilder {
     /// If there is no `max`, there is a `parent`, or the settings contradict each other.
     #[track_caller]
     pub fn build(self) -> Result<Pool, ConfigError> {
-        let (name, source) = (&self.name, Source::caller());
+        let source = Source::caller();
         self.check_names(&source)?;
         let mut spec = Spec::default();
         spec.extend(&self.settings, Precedence::Builder, &source);
-        let limits = spec.limits();
-
-        let mut problems = Vec::new();
-        if !limits.takes_calls {
-            problems.push(format!(
-                "pool {name:?}: it has no `max` {source}; add `.max(n)`"
-            ));
-        }
-        if spec.parent().is_some() {
-            problems.push(format!(
-                "pool {name:?}: a private pool has no parent; use `register()` instead of \
-                 `build()` {source}"
-            ));
-        }
-        let mut catalog = Catalog::default();
-        catalog.put(name, Some(spec));
-        problems.extend(catalog.conflicts(name).iter().map(Conflict::message));
-        ConfigError::any(problems)?;
-
-        let engine = Engine::new(Shared::counted(self.name), false);
-        engine.configure(|_, _| limits, &mut Effects::default());
-        crate::observers::follow_settings(&engine);
+        let engine = private_pools::build(self.name, spec, &source)?;
         Ok(Pool::new(Shared::counted(engine)))
     }
 

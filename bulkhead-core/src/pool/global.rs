@@ -1,8 +1,21 @@
-//! Finding and checking the global pools.
+//! Finding the global pools, and reading and checking their settings.
 
 use crate::pool::Pool;
 use crate::registry;
+use crate::settings::EffectiveSetting;
 use crate::settings::config_error::ConfigError;
+
+impl Pool {
+    /// Every setting, with the value that holds and where that was given.
+    pub(crate) fn effective_settings(&self) -> Vec<EffectiveSetting> {
+        let engine = self.engine();
+        if engine.is_global {
+            registry::with(|registry, _| registry.catalog().effective(self.name()))
+        } else {
+            registry::private_pools::catalog(&engine).effective(self.name())
+        }
+    }
+}
 
 /// The global pool of this name, if an attribute, a registration or a `parent` names it.
 ///
@@ -38,5 +51,5 @@ pub fn pools() -> Vec<Pool> {
 /// With every problem at once, each with its `file:line`: attributes that disagree, pools without a
 /// `max`, overbooked parents, and settings that contradict each other.
 pub fn check() -> Result<(), ConfigError> {
-    registry::with(|registry, _| registry.check())
+    registry::with(|registry, _| registry.catalog().check())
 }

@@ -15,13 +15,11 @@ use crate::call::job::Job;
 use crate::call::permit::Permit;
 use crate::call::run::Run;
 use crate::engine::Engine;
-use crate::engine::effects::Effects;
 use crate::engine::request::{Mode, Site};
 use crate::pool::claim::Claim;
 use crate::pool::ticket::Ticket;
 use crate::registry;
 use crate::settings::Source;
-use crate::settings::limits::Limits;
 use crate::util::shared::Shared;
 use crate::values::rejected::{Reason, Rejected};
 use crate::values::stats::Stats;
@@ -264,15 +262,13 @@ impl Pool {
     /// no longer guaranteed, and [`check`](crate::check) says so.
     #[track_caller]
     pub fn set_max(&self, max: usize) {
-        let engine = self.engine();
+        let (engine, source) = (self.engine(), Source::caller());
         if engine.is_global {
-            let source = Source::caller();
             registry::with(|registry, effects| {
                 registry.set_max(self.name(), max, &source, effects);
             });
         } else {
-            engine.configure_alone(|old| Limits { max, ..old }, &mut Effects::default());
-            crate::observers::follow_settings(&engine);
+            registry::private_pools::set_max(&engine, max, &source);
         }
     }
 

@@ -34,6 +34,10 @@ impl Sandbox {
         })
     }
 
+    pub fn pool(&self, name: &str) -> Option<Target> {
+        unpoisoned(self.registry.lock()).get(name).map(Target)
+    }
+
     pub fn pools(&self) -> Vec<Target> {
         let engines = unpoisoned(self.registry.lock()).engines();
         engines.into_iter().map(Target).collect()

@@ -1,8 +1,11 @@
-//! From names to global pools, and from changes of settings to their live engines.
+//! From names to global pools and their settings.
 
+mod changes;
 mod declarations;
+pub(crate) mod private_pools;
 #[cfg(feature = "_testing")]
 pub(crate) mod sandboxes;
+mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
@@ -10,11 +13,12 @@ use std::sync::Mutex;
 
 use once_cell::sync::Lazy;
 
+#[cfg(feature = "config")]
+pub(crate) use self::changes::Refusal;
 pub use self::declarations::{DECLARATIONS, Declaration};
 use crate::engine::Engine;
 use crate::engine::effects::Effects;
-use crate::settings::config_error::ConfigError;
-use crate::settings::{Catalog, Conflict, Precedence, Setting, Source, Spec, Value};
+use crate::settings::Catalog;
 use crate::util::shared::Shared;
 use crate::util::sync::unpoisoned;
 
@@ -36,22 +40,8 @@ struct Live {
     engine: Shared<Engine>,
     /// The parent that it has joined.
     parent: Option<String>,
+    /// Whether it has been looked up, and so has had its one warning.
     was_used: bool,
-}
-
-/// Why a change was not made.
-pub(crate) enum Refusal {
-    Conflicts(Vec<Conflict>),
-    LateParent(ConfigError),
-}
-
-impl From<Refusal> for ConfigError {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Conflicts(conflicts) => Self::of(&conflicts),
-            Refusal::LateParent(error) => error,
-        }
-    }
 }
 
 /// Works on the current runtime's sandbox if there is one, and else on the process's pools.
@@ -93,13 +83,16 @@ impl Registry {
         registry
     }
 
-    #[cfg(feature = "config")]
     pub(crate) fn catalog(&self) -> &Catalog {
         &self.catalog
     }
 
     pub(crate) fn find(&mut self, name: &str, effects: &mut Effects) -> Option<Shared<Engine>> {
         self.warn_at_first_use(name, effects);
+        self.get(name)
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<Shared<Engine>> {
         self.pools.get(name).map(|live| live.engine.clone())
     }
 
@@ -110,149 +103,11 @@ impl Registry {
             .collect()
     }
 
-    pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        self.catalog.check()
-    }
-
-    pub(crate) fn register(
-        &mut self,
-        name: &str,
-        settings: &[(Setting, Value)],
-        source: &Source,
-        effects: &mut Effects,
-    ) -> Result<Shared<Engine>, ConfigError> {
-        let mut spec = self.catalog.draft(name);
-        spec.extend(settings, Precedence::Builder, source);
-        self.change(vec![(name.into(), spec)], effects)?;
-        self.warn_at_first_use(name, effects);
-        Ok(self.engine(name))
-    }
-
-    pub(crate) fn set_max(
-        &mut self,
-        name: &str,
-        max: usize,
-        source: &Source,
-        effects: &mut Effects,
-    ) {
-        let mut spec = self.catalog.draft(name);
-        spec.extend(
-            &[(Setting::Max, Value::Count(max))],
-            Precedence::SetMax,
-            source,
-        );
-        self.catalog.put(name, Some(spec));
-        self.configure(name, effects);
-    }
-
-    /// Replaces some pools' specs: all of them, or none if that would cause a forbidden problem.
-    ///
-    /// At most one pool may change its parent, and it must be the only one in `edits`.
-    pub(crate) fn change(
-        &mut self,
-        mut edits: Vec<(String, Spec)>,
-        effects: &mut Effects,
-    ) -> Result<(), Refusal> {
-        let mut touched = BTreeSet::new();
-        for (name, spec) in &edits {
-            let old_parent = self.catalog.get(name).and_then(Spec::parent);
-            let inherited = self.catalog.get(name).map(Spec::inheritance);
-            let members =
-                (inherited != Some(spec.inheritance())).then(|| self.catalog.members(name));
-            let members = members.into_iter().flatten().map(|(member, _)| member);
-            let kin = members.chain(old_parent).chain(spec.parent());
-            touched.extend(kin.chain([name.as_str()]).map(String::from));
-        }
-        // Naming a parent creates it.
-        let is_new = |name: &&String| self.catalog.get(name).is_none();
-        let created: Vec<_> = touched.iter().filter(is_new).cloned().collect();
-        edits.splice(..0, created.into_iter().map(|name| (name, Spec::default())));
-
-        let before = self.conflicts(&touched);
-        let undo: Vec<_> = (edits.into_iter())
-            .map(|(name, spec)| (self.catalog.put(&name, Some(spec)), name))
-            .collect();
-        let caused = Conflict::caused(&before, self.conflicts(&touched));
-        let result = if caused.is_empty() {
-            self.update_engines(&touched, effects)
-                .map_err(Refusal::LateParent)
-        } else {
-            Err(Refusal::Conflicts(caused))
-        };
-        if result.is_err() {
-            for (old, name) in undo.into_iter().rev() {
-                if old.is_none() {
-                    self.pools.remove(&name);
-                }
-                self.catalog.put(&name, old);
-            }
-        }
-        result
-    }
-
-    fn conflicts(&self, names: &BTreeSet<String>) -> Vec<Conflict> {
-        let conflicts = names.iter().map(|name| self.catalog.conflicts(name));
-        conflicts.flatten().collect()
-    }
-
-    /// Makes the engines match the catalog. Only joining a parent can fail, so that comes first.
-    fn update_engines(
-        &mut self,
-        names: &BTreeSet<String>,
-        effects: &mut Effects,
-    ) -> Result<(), ConfigError> {
-        for name in names {
-            self.join_parent(name, effects)?;
-        }
-        for name in names {
-            self.engine(name);
-        }
-        let head = |name| self.catalog.valid_parent(name).unwrap_or(name);
-        let heads: BTreeSet<_> = names.iter().map(|name| head(name)).collect();
-        for head in heads {
-            self.configure(head, effects);
-        }
-        Ok(())
-    }
-
-    fn join_parent(&mut self, name: &str, effects: &mut Effects) -> Result<(), ConfigError> {
-        let Some(parent) = self.catalog.valid_parent(name).map(String::from) else {
-            return Ok(());
-        };
-        if self.live(name).parent.as_ref() == Some(&parent) {
-            return Ok(());
-        }
-        let (member, parents_engine) = (self.engine(name), self.engine(&parent));
-        let (limits, parents_limits) = (self.catalog.limits(name), self.catalog.limits(&parent));
-        if (member.join(&parents_engine, limits, parents_limits, effects)).is_err() {
-            return Err(ConfigError::new(format!(
-                "pool {name:?}: it has already taken calls, so `parent = {parent:?}` comes too \
-                 late; give a pool its parent before its first call"
-            )));
-        }
-        self.live(name).parent = Some(parent);
-        Ok(())
-    }
-
-    /// Gives a pool's whole family its limits.
-    fn configure(&self, name: &str, effects: &mut Effects) {
-        if let Some(live) = self.pools.get(name) {
-            (live.engine).configure(|name, _| self.catalog.limits(name), effects);
-            let head = self.catalog.valid_parent(name).unwrap_or(name);
-            let members = self.catalog.members(head).map(|(member, _)| member);
-            for live in members
-                .chain([head])
-                .filter_map(|name| self.pools.get(name))
-            {
-                crate::observers::follow_settings(&live.engine);
-            }
-        }
-    }
-
     fn engine(&mut self, name: &str) -> Shared<Engine> {
         self.live(name).engine.clone()
     }
 
+    /// Makes the engine if there is none yet.
     fn live(&mut self, name: &str) -> &mut Live {
         self.pools.entry(name.into()).or_insert_with(|| Live {
             engine: if self.is_permanent {

@@ -42,7 +42,8 @@ pub(crate) fn open(runtime: Id) -> Option<Sandbox> {
     let original = unpoisoned(PROCESS.lock()).catalog.clone();
     let mut catalog = Catalog::default();
     for name in original.names() {
-        // What an earlier test's handle left in the process must not reach this one.
+        // A handle that outlived an earlier test's sandbox may have copied its settings into the
+        // process. They must not reach this test.
         if let Some(spec) = original.draft(name).without_adopted() {
             catalog.add(name, spec);
         }
@@ -77,7 +78,8 @@ impl Origin {
         Self(in_sandbox.then(|| with(|registry, _| Arc::new(lineage(registry, &engine.name)))))
     }
 
-    /// The pool of the same name where the caller is, unless that is `engine` for certain.
+    /// The pool of this name in the caller's sandbox, or in the process if the caller has none.
+    /// `None` is the fast answer for when that can only be `engine` itself.
     #[inline]
     pub(crate) fn redirect(&self, engine: &Shared<Engine>) -> Option<Shared<Engine>> {
         let may_differ = self.0.is_some() || ANY_OPEN.load(Relaxed) && engine.is_global;
@@ -103,7 +105,7 @@ fn is_sized(registry: &Registry, name: &str) -> bool {
     (registry.catalog.get(name)).is_some_and(|spec| spec.count(Setting::Max).is_some())
 }
 
-/// A pool's spec, after its parent's.
+/// The specs of a pool's parent, if it has one, and of the pool, in the order to register them.
 fn lineage(registry: &Registry, name: &str) -> Vec<(String, Spec)> {
     let catalog = &registry.catalog;
     let names = catalog.valid_parent(name).into_iter().chain([name]);

@@ -41,6 +41,11 @@ impl Spec {
         }
     }
 
+    pub(crate) fn set_max(&mut self, max: usize, source: &Source) {
+        let max = [(Setting::Max, Value::Count(max))];
+        self.extend(&max, Precedence::SetMax, source);
+    }
+
     /// Every attribute's value is kept, to report disagreements. Any other value replaces the one of
     /// the same precedence, and one from `set_max`.
     pub(crate) fn assign(&mut self, new: Assignment) {

@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::thread;
 use std::time::Duration;
+use std::{iter, thread};
 
 use bulkhead_core::{Config, ConfigError, Pool, Reason, Rejected, UNLIMITED, bulkhead};
 use bulkhead_testing::Sandbox;
@@ -598,4 +598,61 @@ async fn a_parent_has_headroom_and_tracking_but_is_never_adaptive() {
     apply("pools.total = { headroom_percent = 50, track = true, adaptive = false }").unwrap();
     let error = apply("pools.total.fair_keys = true").unwrap_err();
     assert_says(&error, &["set it on a member"]);
+}
+
+#[tokio::test]
+async fn the_second_sample_reads_as_it_always_has() {
+    let _sandbox = Sandbox::new();
+    let names = ["llm", "crawler", "newest-first", "plain", "db"];
+    let [llm, crawler, newest_first, plain, _db] =
+        names.map(|name| Pool::builder(name).max(1).register().unwrap());
+    let member = sized(99).parent("db").reserved(0).register().unwrap();
+    apply(include_str!("../settings-every.toml")).unwrap();
+
+    let stats = llm.stats();
+    assert!(stats.max == 200 && (4..=200).contains(&stats.limit));
+
+    let sheddable = |pool: &Pool| {
+        let permits = iter::from_fn(|| pool.claim().priority(-1).try_acquire().ok());
+        permits.collect::<Vec<_>>().len()
+    };
+    assert_eq!([&crawler, &plain, &member].map(sheddable), [90, 4, 40]);
+
+    let _other = crawler.claim().key("b").try_acquire().unwrap();
+    let greedy: Vec<_> = iter::from_fn(|| crawler.claim().key("a").try_acquire().ok()).collect();
+    assert_eq!(greedy.len(), 89);
+
+    let permit = newest_first.try_acquire();
+    let [_older, newer] = [(); 2].map(|()| newest_first.enqueue().unwrap());
+    drop(permit);
+    assert!(ready(newer).is_ok());
+}
+
+#[tokio::test]
+async fn a_change_to_a_parent_reaches_its_members_and_one_to_a_member_spares_its_siblings() {
+    let _sandbox = Sandbox::new();
+    let member = |name| Pool::builder(name).parent("total").reserved(1).max(4);
+    let [a, b] = ["a", "b"].map(|name| member(name).register().unwrap());
+    let room = || [&a, &b].map(|pool| exhaust(pool).0.len());
+    assert_eq!(room(), [0, 0]);
+    apply("pools.total.max = 4").unwrap();
+    assert_eq!(room(), [3, 3]);
+    apply("pools.total.max = 4\npools.a.reserved = 3").unwrap();
+    assert_eq!(room(), [3, 1]);
+    a.set_max(2);
+    assert_eq!(room(), [2, 1]);
+    apply("").unwrap();
+    assert_eq!(exhaust(&b).1, Reason::Unconfigured);
+}
+
+#[tokio::test]
+async fn an_overbooked_parent_of_many_names_its_largest_shares() {
+    let _sandbox = Sandbox::new();
+    let member = |name, reserved| Pool::builder(name).parent("total").reserved(reserved);
+    Pool::builder("total").max(200).register().unwrap();
+    for n in 0..199 {
+        member(format!("m{n}"), 1).register().unwrap();
+    }
+    let error = member("z".into(), 2).register().unwrap_err();
+    assert_says(&error, &["reserve 201 of", "(\"z\" has", "and 180 more"]);
 }

@@ -1,0 +1,131 @@
+//! The settings that a pool runs on, as text, each with where it was set.
+
+use std::time::Duration;
+
+use super::limits::{LONGEST_TIMER, Limits, UNLIMITED};
+use super::{Assignment, Catalog, Precedence, Setting, Source, Spec};
+
+/// One of a pool's settings, as it holds now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EffectiveSetting {
+    /// Such as `max_wait`.
+    pub name: &'static str,
+    /// Such as `8`, `250ms`, `true` or `unlimited`; `none` if there is no value and no default.
+    pub value: String,
+    /// `default`, the `file:line` of an attribute or a builder, `the settings file`, a variable's
+    /// name, or `set_max at file:line`.
+    pub source: String,
+}
+
+impl Catalog {
+    /// Every setting, always in the same order.
+    pub(crate) fn effective(&self, pool: &str) -> Vec<EffectiveSetting> {
+        let unknown = Spec::default();
+        let spec = self.get(pool).unwrap_or(&unknown);
+        let limits = self
+            .get(pool)
+            .map_or(unknown.limits(), |_| self.limits(pool));
+        let parent = self.valid_parent(pool).and_then(|name| self.get(name));
+        let describe = |setting: Setting| {
+            let inherits = setting == Setting::Track && limits.track && !spec.is_on(setting);
+            let giver = parent.filter(|_| inherits).unwrap_or(spec);
+            EffectiveSetting {
+                name: setting.name(),
+                value: value(setting, spec, &limits),
+                source: giver.winner(setting).map_or("default".into(), source),
+            }
+        };
+        Setting::ALL.map(describe).into()
+    }
+}
+
+fn value(setting: Setting, spec: &Spec, limits: &Limits) -> String {
+    let count = |count| match count {
+        UNLIMITED => "unlimited".into(),
+        _ => count.to_string(),
+    };
+    let wait = |wait: Duration| format!("{wait:?}");
+    let none = || "none".to_owned();
+    match setting {
+        Setting::Max => spec.count(setting).map_or_else(none, count),
+        Setting::Queue => count(limits.queue),
+        Setting::MaxWait => (limits.max_wait)
+            .filter(|&wait| wait <= LONGEST_TIMER)
+            .map_or("unlimited".into(), wait),
+        Setting::MaxPerKey => count(limits.max_per_key),
+        Setting::QueuePerKey => count(limits.queue_per_key.unwrap_or(limits.max_per_key)),
+        Setting::Parent => spec.parent().map_or_else(none, String::from),
+        Setting::Reserved => count(limits.reserved),
+        Setting::Enforce => limits.enforce.to_string(),
+        Setting::LifoAfter => limits.lifo_after.map_or("never".into(), wait),
+        Setting::HeadroomPercent => count(limits.headroom_percent),
+        Setting::FairKeys => limits.fair_keys.to_string(),
+        Setting::Adaptive => limits.adaptive.to_string(),
+        Setting::Min => count(limits.min),
+        Setting::Track => limits.track.to_string(),
+        Setting::StackSize => limits.stack_size.map_or_else(none, count),
+    }
+}
+
+fn source(given: &Assignment) -> String {
+    match &given.source {
+        source if given.precedence == Precedence::SetMax => format!("set_max {source}"),
+        Source::Code(file, line) => format!("{file}:{line}"),
+        #[cfg(feature = "config")]
+        Source::File => "the settings file".into(),
+        #[cfg(feature = "config")]
+        Source::Variable(name) => name.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Value;
+
+    #[test]
+    fn each_setting_shows_the_value_that_holds_and_who_gave_it() {
+        let at = |line| Source::Code("main.rs", line);
+        let (mut parent, mut member) = (Spec::default(), Spec::default());
+        let of_parent = [
+            (Setting::Max, Value::Count(9)),
+            (Setting::Track, Value::Flag(true)),
+        ];
+        parent.extend(&of_parent, Precedence::Builder, &at(1));
+        let of_member = [
+            (Setting::Max, Value::Count(2)),
+            (Setting::Queue, Value::Count(UNLIMITED)),
+            (Setting::MaxWait, Value::Wait(Duration::from_millis(250))),
+            (Setting::Parent, Value::pool("db")),
+            (Setting::Min, Value::Count(0)),
+            (Setting::Track, Value::Flag(false)),
+        ];
+        member.extend(&of_member, Precedence::Attribute, &at(2));
+        member.set_max(5, &at(3));
+        let mut catalog = Catalog::default();
+        catalog.put("db", Some(parent));
+        catalog.put("orders", Some(member));
+
+        let show = |s: EffectiveSetting| format!("{} = {}, {}", s.name, s.value, s.source);
+        let shown: Vec<_> = catalog.effective("orders").into_iter().map(show).collect();
+        let expected = [
+            "max = 5, set_max at main.rs:3",
+            "queue = unlimited, main.rs:2",
+            "max_wait = 250ms, main.rs:2",
+            "max_per_key = unlimited, default",
+            "queue_per_key = unlimited, default",
+            "parent = db, main.rs:2",
+            "reserved = 0, default",
+            "enforce = true, default",
+            "lifo_after = never, default",
+            "headroom_percent = 25, default",
+            "fair_keys = false, default",
+            "adaptive = false, default",
+            "min = 1, main.rs:2",
+            "track = true, main.rs:1",
+            "stack_size = none, default",
+        ];
+        assert_eq!(shown, expected);
+    }
+}
