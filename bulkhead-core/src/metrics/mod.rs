@@ -9,6 +9,10 @@
 //! | `bulkhead_max` | gauge | `max`; infinite if unlimited |
 //! | `bulkhead_in_use` | gauge | Permits held |
 //! | `bulkhead_queued` | gauge | Calls waiting |
+//! | `bulkhead_fair_keys` | gauge | 1 if the pool has `fair_keys`, and so can be stuck below its limit; else 0 |
+//! | `bulkhead_fleet_cap` | gauge | The cap across replicas, if the pool has one |
+//! | `bulkhead_fleet_held` | gauge | The permits of that cap that this replica has, in use or idle |
+//! | `bulkhead_fleet_connected` | gauge | 1 if it can reach the server that keeps that cap; else 0 |
 //! | `bulkhead_admitted_total` | counter | Calls that received a permit |
 //! | `bulkhead_rejected_total` | counter | Calls refused, by `reason`, such as `queue_full` |
 //! | `bulkhead_timed_out_behind_key_total` | counter | The part of `timed_out` whose [obstacle](crate::Rejected::obstacle) was the call's own key |

@@ -3,7 +3,8 @@
 use metrics::{Counter, Gauge, counter, gauge};
 
 use super::series::{
-    ADMITTED, BEHIND_KEY, IN_USE, LIMIT, MAX, QUEUED, REJECTED, WOULD_REJECT, label,
+    ADMITTED, BEHIND_KEY, FAIR_KEYS, FLEET_CAP, FLEET_CONNECTED, FLEET_HELD, IN_USE, LIMIT, MAX,
+    QUEUED, REJECTED, WOULD_REJECT, label,
 };
 use crate::engine::Engine;
 use crate::settings::limits::UNLIMITED;
@@ -26,12 +27,20 @@ impl Reading {
         let pool = ("pool", String::clone(&engine.name));
         let labels = [pool.clone()];
 
-        let gauges = vec![
+        let mut gauges = vec![
             (gauge!(LIMIT, &labels), number(stats.limit)),
             (gauge!(MAX, &labels), number(stats.max)),
             (gauge!(IN_USE, &labels), number(stats.in_use)),
             (gauge!(QUEUED, &labels), number(stats.queued)),
+            (gauge!(FAIR_KEYS, &labels), engine.limits().fair_keys.into()),
         ];
+        if let Some(fleet) = engine.fleet_share() {
+            gauges.extend([
+                (gauge!(FLEET_CAP, &labels), number(fleet.cap)),
+                (gauge!(FLEET_HELD, &labels), number(fleet.held)),
+                (gauge!(FLEET_CONNECTED, &labels), fleet.connected.into()),
+            ]);
+        }
 
         let mut counters = vec![
             (counter!(ADMITTED, &labels), stats.admitted),

@@ -1,3 +1,4 @@
+use bulkhead_core::__private::limit::{Clock, FleetShare, Limiter, Target};
 use bulkhead_core::metrics::{publish, publish_pool, time_calls};
 use bulkhead_core::{Permit, Pool, Reason, UNLIMITED};
 use bulkhead_testing::{Faults, Sandbox};
@@ -166,4 +167,57 @@ fn shedding_and_the_fleet_have_labels_of_their_own() {
         "reason=\"fleet_unreachable\"} 3\n",
     ];
     assert_says(&recorder.handle().render(), &expected);
+}
+
+fn scrape(pool: &Pool) -> String {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&recorder, || publish_pool(pool));
+    recorder.handle().render()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_behind_a_key_is_still_a_timeout_and_has_a_series_of_its_own() {
+    let pool = Pool::builder("keyed").max(2).max_per_key(1).fair_keys(true);
+    let pool = pool.queue(1).max_wait(ms(1)).build().unwrap();
+    let _held = ["a", "b"].map(|key| pool.claim().key(key).force());
+    for key in ["a", "b", "c"] {
+        assert!(pool.claim().key(key).acquire().await.is_err());
+    }
+    let expected = [
+        "bulkhead_rejected_total{pool=\"keyed\",reason=\"timed_out\"} 3\n",
+        "bulkhead_rejected_total{pool=\"keyed\",reason=\"key_full\"} 0\n",
+        "bulkhead_timed_out_behind_key_total{pool=\"keyed\"} 2\n",
+        "bulkhead_fair_keys{pool=\"keyed\"} 1\n",
+    ];
+    assert_says(&scrape(&pool), &expected);
+}
+
+#[test]
+fn only_a_pool_with_a_cap_across_replicas_has_the_fleets_gauges() {
+    struct Cap(FleetShare);
+
+    impl Limiter for Cap {
+        fn as_any(&mut self) -> &mut dyn std::any::Any {
+            self
+        }
+
+        fn share(&self, _: &Clock) -> Option<FleetShare> {
+            Some(self.0)
+        }
+    }
+
+    let pool = named("capped", 20);
+    assert!(!scrape(&pool).contains("bulkhead_fleet"));
+    let share = FleetShare {
+        cap: 10,
+        held: 3,
+        connected: true,
+    };
+    assert!(Target::of(&pool).attach(Cap(share)).is_ok());
+    let expected = [
+        "bulkhead_fleet_cap{pool=\"capped\"} 10\n",
+        "bulkhead_fleet_held{pool=\"capped\"} 3\n",
+        "bulkhead_fleet_connected{pool=\"capped\"} 1\n",
+    ];
+    assert_says(&scrape(&pool), &expected);
 }
