@@ -45,6 +45,7 @@
 //! | `config` | `Config`: settings from TOML and the environment, applied to live pools |
 //! | `tower` | `tower::BulkheadLayer` |
 //! | `axum` | Rejections as 503 and 429 responses, from handlers and from the layer |
+//! | `tonic` | Rejections as gRPC statuses, from methods and from the layer |
 //! | `metrics` | Gauges, counters and histograms through the `metrics` facade |
 //! | `sizing` | Advice on `max`, from recorded traffic |
 //! | `tracing` | Logs when a pool starts rejecting and when it recovers; the caller's span follows `spawn`, `detach` and `blocking` work |
@@ -59,6 +60,8 @@ pub mod axum;
 pub mod metrics;
 #[cfg(feature = "sizing")]
 pub mod sizing;
+#[cfg(feature = "tonic")]
+pub mod tonic;
 #[cfg(feature = "tower")]
 pub mod tower;
 

@@ -1,4 +1,4 @@
-//! The soak, and the manual's code as doctests.
+//! The soak, and the manual's code as doctests. `recipes/` has the pages that need more crates.
 
 mod soak;
 
@@ -8,12 +8,8 @@ pub use crate::soak::soak;
 mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
-    #[doc = include_str!("../../docs/isolation.md")]
-    mod isolation {}
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
-    #[doc = include_str!("../../docs/operating.md")]
-    mod operating {}
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}
 }

@@ -1,10 +1,12 @@
 use std::convert::Infallible;
+use std::time::Duration;
 
 use axum::Router;
-use axum::body::Body;
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Request;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use bulkhead_core::axum::AxumLayer;
 use bulkhead_core::tower::BulkheadLayer;
 use bulkhead_core::{Pool, Reason, Rejected, bulkhead};
 use bulkhead_examples::{client, serve};
@@ -12,7 +14,7 @@ use bulkhead_testing::Sandbox;
 use futures::{StreamExt, stream};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tower::ServiceExt;
+use tower::{Layer, ServiceExt, service_fn};
 
 use crate::support::*;
 
@@ -153,4 +155,93 @@ fn middleware_can_find_the_rejection_behind_a_response() {
     let response = bulkhead_testing::rejected("a", Reason::TimedOut).into_response();
     let rejected = response.extensions().get::<Rejected>().unwrap();
     assert_says(rejected, &["max_wait"]);
+}
+
+/// Sends one request through `layer` to a handler that answers with `reply`.
+async fn through(layer: &AxumLayer, reply: impl IntoResponse + Clone) -> Response {
+    let handler = service_fn(|()| std::future::ready(Ok::<_, Infallible>(reply.clone())));
+    layer.layer(handler).oneshot(()).await.unwrap()
+}
+
+#[test]
+fn shedding_and_the_fleet_give_503() {
+    for reason in [Reason::Shed, Reason::FleetFull, Reason::FleetUnreachable] {
+        let response = bulkhead_testing::rejected("a", reason).into_response();
+        assert_eq!(response.status(), 503);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_times_out_is_429_behind_its_own_key_and_503_behind_others() {
+    let pool = sized(2).max_per_key(1).queue(2).max_wait(ms(10));
+    let pool = pool.build().unwrap();
+    let _held = ["a", "b"].map(|key| pool.claim().key(key).try_acquire().unwrap());
+    let layer = BulkheadLayer::new(pool.clone()).claim_with(|key: &&str, claim| claim.key(key));
+    let service = (layer.for_axum()).layer(service_fn(async |_| Ok::<_, Infallible>(())));
+    for (key, status) in [("a", 429), ("c", 503)] {
+        assert_eq!(service.clone().oneshot(key).await.unwrap().status(), status);
+    }
+    assert_eq!(pool.stats().rejected_for(Reason::TimedOut), 2);
+}
+
+#[test]
+fn retry_after_is_in_whole_seconds_rounded_up_and_only_on_the_layers_rejections() {
+    let (pool, permit) = full(sized(1));
+    let layer = BulkheadLayer::new(pool).for_axum();
+    let header = |layer: &AxumLayer| {
+        let inner_rejection = bulkhead_testing::rejected("inner", Reason::Full);
+        let response = ready(through(layer, inner_rejection));
+        response.headers().get("retry-after").cloned()
+    };
+    assert_eq!(header(&layer), None);
+    for (duration, seconds) in [
+        (ms(0), "0"),
+        (Duration::from_nanos(1), "1"),
+        (ms(2000), "2"),
+        (ms(2001), "3"),
+        (Duration::MAX, "18446744073709551615"),
+    ] {
+        let layer = layer.clone().retry_after(duration);
+        assert_eq!(header(&layer).unwrap(), seconds);
+    }
+    drop(permit);
+    assert_eq!(header(&layer.retry_after(ms(1))), None);
+}
+
+#[test]
+fn a_large_frame_goes_in_pieces_uncopied_and_pieces_that_are_kept_hold_no_permit() {
+    let pool = sized(1).build().unwrap();
+    let layer = BulkheadLayer::new(pool.clone()).for_axum();
+    let file = Bytes::from(vec![7; (1 << 20) + 1]);
+    let response = ready(through(&layer.hold_until_body_ends(), file.clone()));
+    let mut body = response.into_body().into_data_stream();
+
+    let (mut cache, mut sent) = (Vec::new(), 0);
+    while sent < file.len() {
+        let unsent = HttpBody::size_hint(&body).exact();
+        assert_eq!(unsent, Some((file.len() - sent) as u64));
+        assert!(!body.is_end_stream() && load(&pool) == (1, 0));
+        let piece = ready(body.next()).unwrap().unwrap();
+        assert!(piece.len() <= 64 << 10 && piece.as_ptr() == file[sent..].as_ptr());
+        sent += piece.len();
+        cache.push(piece);
+    }
+    assert!(body.is_end_stream() && ready(body.next()).is_none());
+    assert_eq!((load(&pool), cache.concat()), ((0, 0), file.into()));
+}
+
+#[test]
+fn a_body_that_fails_frees_its_permit_after_all_that_came_before() {
+    let pool = sized(1).build().unwrap();
+    let handler = service_fn(async |()| {
+        let frames = [Ok(vec![]), Ok(vec![1; 100_000]), Err("broken")];
+        Ok::<_, Infallible>(Body::from_stream(stream::iter(frames)))
+    });
+    let layer = BulkheadLayer::new(pool.clone()).for_axum();
+    let response = ready(layer.hold_until_body_ends().layer(handler).oneshot(())).unwrap();
+    let (mut body, mut read) = (response.into_body().into_data_stream(), 0);
+    while let Ok(piece) = ready(body.next()).unwrap() {
+        read += piece.len();
+    }
+    assert_eq!((read, load(&pool)), (100_000, (0, 0)));
 }

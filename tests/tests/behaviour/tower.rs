@@ -1,11 +1,11 @@
 use std::convert::Infallible;
 use std::future::pending;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use bulkhead_core::tower::{BulkheadLayer, Error};
-use bulkhead_core::{Reason, Rejected, UNLIMITED};
+use bulkhead_core::{Outcome, Reason, Rejected, UNLIMITED};
 use bulkhead_testing::Faults;
 use tokio::time::{Instant, sleep, timeout};
 use tower::limit::{ConcurrencyLimit, RateLimit, rate::Rate};
@@ -209,4 +209,101 @@ fn an_axum_layer_that_wraps_anew_for_each_request_queues_without_the_inner_limit
     let mut queued = Box::pin(service.oneshot(()));
     assert!(poll(&mut queued).is_pending());
     assert!(ready(shared.ready()).is_ok());
+}
+
+#[test]
+fn a_request_of_higher_priority_takes_a_lower_ones_place() {
+    let (pool, permit) = full(sized(1).queue(1));
+    let layer = BulkheadLayer::new(pool).claim_with(|&priority, claim| claim.priority(priority));
+    let mut service = layer.layer(service_fn(async |priority: i8| Ok::<_, ()>(priority)));
+    let [low, high] = [-1, 1].map(|priority| ready(service.ready()).unwrap().call(priority));
+    assert_eq!(rejection(ready(low)), Some(Reason::Shed));
+    drop(permit);
+    assert_eq!(ready(high), Ok(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_requests_deadline_ends_its_wait_and_never_its_work() {
+    let (pool, start) = (sized(1).queue(1).build().unwrap(), Instant::now());
+    let layer = BulkheadLayer::new(pool).claim_with(|&due: &Instant, claim| claim.deadline(due));
+    let service = layer.layer(service_fn(async |_| {
+        sleep(ms(100)).await;
+        Ok::<_, ()>(())
+    }));
+    let call = async || {
+        let answer = service.clone().oneshot(start + ms(10)).await;
+        (rejection(answer), start.elapsed())
+    };
+    let timed_out = Some(Reason::TimedOut);
+    let first_two = tokio::join!(biased; call(), call());
+    assert_eq!(first_two, ((None, ms(100)), (timed_out, ms(10))));
+    assert_eq!(call().await, (timed_out, ms(100)));
+}
+
+#[test]
+fn each_request_brings_its_own_key_max() {
+    let layer = BulkheadLayer::new(sized(9).max_per_key(1).build().unwrap())
+        .claim_with(|&(key, plan): &(&str, usize), claim| claim.key(key).key_max(plan));
+    let mut service = layer.layer(service_fn(async |_| Ok::<_, ()>(())));
+    let responses = [("pro", 2), ("pro", 2), ("pro", 2), ("banned", 0)]
+        .map(|request| ready(service.ready()).unwrap().call(request));
+    let key_full = Some(Reason::KeyFull);
+    assert_eq!(
+        responses.map(|response| rejection(ready(response))),
+        [None, None, key_full, key_full]
+    );
+}
+
+#[tokio::test]
+async fn a_loop_of_rejected_requests_lets_the_holder_run() {
+    let pool = sized(1).build().unwrap();
+    let layer = BulkheadLayer::new(pool.clone());
+    let inner = service_fn(async |()| Ok::<_, ()>(()));
+    let (plain, for_axum) = (layer.layer(inner), layer.for_axum().layer(inner));
+    let admits = async |through_axum| {
+        if through_axum {
+            for_axum.clone().oneshot(()).await.unwrap().status() == 200
+        } else {
+            plain.clone().oneshot(()).await.is_ok()
+        }
+    };
+    for through_axum in [false, true] {
+        let _holder = pool.spawn(async {}).unwrap();
+        let mut tries = 0;
+        while !admits(through_axum).await {
+            tries += 1;
+            assert!(tries < 1000, "the holder never ran");
+        }
+    }
+}
+
+#[test]
+fn a_classifier_sees_each_of_the_inner_services_answers_and_no_rejection() {
+    let (pool, seen) = (sized(1).queue(1).build().unwrap(), Mutex::new(Vec::new()));
+    let layer = BulkheadLayer::new(pool).classify_with(|answer: &Result<u8, u8>| {
+        seen.lock().unwrap().push(*answer);
+        Outcome::Ignore
+    });
+    let mut service = layer.layer(service_fn(std::future::ready));
+    let running_queued_and_refused =
+        [Ok(1), Err(2), Ok(3)].map(|answer| ready(service.ready()).unwrap().call(answer));
+    drop(running_queued_and_refused.map(ready));
+    assert_eq!(*seen.lock().unwrap(), [Ok(1), Err(2)]);
+}
+
+#[test]
+fn the_types_can_be_named_without_a_classifier_and_cross_threads_and_unwinding() {
+    use bulkhead_core::axum::{self, AxumBulkhead, AxumLayer};
+    use bulkhead_core::tower::{Bulkhead, ResponseFuture};
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+
+    type Inner = tower::util::ServiceFn<fn(()) -> std::future::Ready<Result<(), ()>>>;
+    type Describe = fn(&(), bulkhead_core::Claim) -> bulkhead_core::Claim;
+    fn plain<T: Clone + Send + Sync + Unpin + UnwindSafe + RefUnwindSafe>() {}
+    fn serves<S: Service<(), Future = F>, F: Send + Sync + Unpin>() {}
+
+    plain::<(BulkheadLayer, BulkheadLayer<Describe>, Bulkhead<Inner>)>();
+    plain::<(AxumLayer, AxumLayer<Describe>, AxumBulkhead<Inner>)>();
+    serves::<Bulkhead<Inner, Describe>, ResponseFuture<Inner, ()>>();
+    serves::<AxumBulkhead<Inner, Describe>, axum::ResponseFuture<Inner, ()>>();
 }

@@ -1,0 +1,49 @@
+//! The future behind the layer for axum.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use axum_core::response::{IntoResponse, Response};
+use pin_project_lite::pin_project;
+use tower_service::Service;
+
+use crate::tower;
+use crate::tower::closures::Classifies;
+use crate::tower::http::Options;
+
+pin_project! {
+    /// The response of an [`AxumBulkhead`](super::AxumBulkhead). Dropping it frees its permit or its
+    /// place in the queue.
+    #[must_use = "futures do nothing unless they are polled"]
+    pub struct ResponseFuture<S, R, K = ()> where S: Service<R> {
+        #[pin]
+        inner: tower::ResponseFuture<S, R, K>,
+        options: Options,
+    }
+}
+
+impl<S: Service<R>, R, K> ResponseFuture<S, R, K> {
+    pub(super) fn new(inner: tower::ResponseFuture<S, R, K>, options: Options) -> Self {
+        Self { inner, options }
+    }
+}
+
+impl<S, R, K> Future for ResponseFuture<S, R, K>
+where
+    S: Service<R, Response: IntoResponse>,
+    K: Classifies<S::Response, S::Error>,
+{
+    type Output = Result<Response, S::Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        (this.inner).poll_reply(cx, this.options, IntoResponse::into_response)
+    }
+}
+
+impl<S: Service<R>, R, K> fmt::Debug for ResponseFuture<S, R, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
+    }
+}

@@ -1,0 +1,47 @@
+//! The service behind the layer for axum.
+
+use std::fmt;
+use std::task::{Context, Poll};
+
+use axum_core::response::{IntoResponse, Response};
+use tower_service::Service;
+
+use super::ResponseFuture;
+use crate::tower::Bulkhead;
+use crate::tower::closures::{Classifies, Describes};
+use crate::tower::http::Options;
+
+/// A [`Bulkhead`] that turns rejections into responses, from [`AxumLayer`](super::AxumLayer).
+#[derive(Clone)]
+pub struct AxumBulkhead<S, C = (), K = ()> {
+    pub(super) bulkhead: Bulkhead<S, C, K>,
+    pub(super) options: Options,
+}
+
+impl<S, C, K, R> Service<R> for AxumBulkhead<S, C, K>
+where
+    S: Service<R, Response: IntoResponse>,
+    C: Describes<R>,
+    K: Classifies<S::Response, S::Error>,
+{
+    type Response = Response;
+    type Error = S::Error;
+    type Future = ResponseFuture<S, R, K>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.bulkhead.poll_inner(cx)
+    }
+
+    fn call(&mut self, request: R) -> Self::Future {
+        ResponseFuture::new(self.bulkhead.call(request), self.options)
+    }
+}
+
+impl<S: fmt::Debug, C, K> fmt::Debug for AxumBulkhead<S, C, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AxumBulkhead")
+            .field("bulkhead", &self.bulkhead)
+            .field("options", &self.options)
+            .finish()
+    }
+}

@@ -1,0 +1,40 @@
+//! A rejection in gRPC's terms.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Response;
+use tonic::Status;
+use tonic::body::Body;
+
+use crate::tower::http::{Framework, HeldBody, is_callers_excess};
+use crate::values::rejected::Rejected;
+
+impl From<Rejected> for Status {
+    fn from(rejected: Rejected) -> Self {
+        let mut status = if is_callers_excess(&rejected) {
+            Self::resource_exhausted("Too Many Requests")
+        } else {
+            Self::unavailable("Service Unavailable")
+        };
+        status.set_source(Arc::new(rejected));
+        status
+    }
+}
+
+impl Framework for Body {
+    fn rejection(rejected: Rejected, retry_after: Option<Duration>) -> Response<Self> {
+        let mut response = Status::from(rejected.clone()).into_http();
+        response.extensions_mut().insert(rejected);
+        if let Some(wait) = retry_after {
+            // Clients read a signed 32-bit number, and take anything else for "never retry".
+            let millis = i32::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX);
+            (response.headers_mut()).insert("grpc-retry-pushback-ms", millis.into());
+        }
+        response
+    }
+
+    fn boxed(body: HeldBody<Self>) -> Self {
+        Self::new(body)
+    }
+}

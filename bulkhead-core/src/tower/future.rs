@@ -1,0 +1,117 @@
+//! One request's life: it waits, runs, and gives its permit back.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+use tower_service::Service;
+
+use super::Error;
+use super::closures::Classifies;
+use super::inner::Deferred;
+use crate::call::entry::Entry;
+use crate::values::rejected::Rejected;
+
+pin_project! {
+    /// The response of a [`Bulkhead`](super::Bulkhead). Dropping it frees its permit or its place in
+    /// the queue.
+    #[must_use = "futures do nothing unless they are polled"]
+    pub struct ResponseFuture<S, R, K = ()> where S: Service<R> {
+        // Fields drop in this order: the work, then its permit.
+        #[pin]
+        running: Option<S::Future>,
+        deferred: Option<Box<Deferred<S, R>>>,
+        entry: Entry,
+        classify: K,
+    }
+}
+
+type Answer<S, R> = Result<<S as Service<R>>::Response, <S as Service<R>>::Error>;
+
+impl<S: Service<R>, R, K: Classifies<S::Response, S::Error>> ResponseFuture<S, R, K> {
+    #[inline]
+    pub(super) fn new(
+        running: Option<S::Future>,
+        deferred: Option<Box<Deferred<S, R>>>,
+        entry: Entry,
+        classify: K,
+    ) -> Self {
+        Self {
+            running,
+            deferred,
+            entry,
+            classify,
+        }
+    }
+
+    /// Polls for the inner service's answer, classifies it, and leaves the permit in the entry.
+    #[inline]
+    pub(super) fn poll_answer(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Answer<S, R>, Rejected>> {
+        let mut this = self.project();
+        let answer = 'answer: {
+            if this.running.is_none() {
+                if !ready!(this.entry.poll_admitted(cx)) {
+                    return Poll::Ready(Err(this.entry.take_rejected()));
+                }
+                match ready!(start_deferred(this.deferred, cx)) {
+                    Ok(started) => this.running.set(Some(started)),
+                    Err(error) => break 'answer Err(error),
+                }
+            }
+            let running = this.running.as_mut().as_pin_mut();
+            ready!(running.expect("it has been started").poll(cx))
+        };
+        this.running.set(None);
+        if K::IS_GIVEN {
+            this.entry.report(this.classify.classify(&answer));
+        }
+        Poll::Ready(Ok(answer))
+    }
+
+    #[inline]
+    pub(super) fn entry(self: Pin<&mut Self>) -> &mut Entry {
+        self.project().entry
+    }
+}
+
+#[cold]
+fn start_deferred<S: Service<R>, R>(
+    deferred: &mut Option<Box<Deferred<S, R>>>,
+    cx: &mut Context<'_>,
+) -> Poll<Result<S::Future, S::Error>> {
+    let mut call = deferred.take().expect("polled after completion");
+    if call.poll_ready(cx)?.is_pending() {
+        *deferred = Some(call);
+        return Poll::Pending;
+    }
+    Poll::Ready(Ok(call.call()))
+}
+
+impl<S, R, K> Future for ResponseFuture<S, R, K>
+where
+    S: Service<R>,
+    K: Classifies<S::Response, S::Error>,
+{
+    type Output = Result<S::Response, Error<S::Error>>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Poll::Ready(match ready!(self.as_mut().poll_answer(cx)) {
+            Ok(answer) => {
+                self.entry().release();
+                answer.map_err(Error::Inner)
+            }
+            Err(rejected) => Err(Error::Rejected(rejected)),
+        })
+    }
+}
+
+impl<S: Service<R>, R, K> fmt::Debug for ResponseFuture<S, R, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ResponseFuture").field(&self.entry).finish()
+    }
+}

@@ -1,0 +1,64 @@
+//! What the layers for axum and tonic share: a rejection is a response, and a body can keep a permit.
+
+mod body;
+mod overload;
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Response;
+use http_body::Body;
+use tower_service::Service;
+
+pub(crate) use self::body::HeldBody;
+use super::ResponseFuture;
+use super::closures::Classifies;
+use crate::values::outcome::Outcome;
+use crate::values::rejected::{Reason, Rejected};
+
+/// A framework's type of body, and with it the framework's way of saying no.
+pub(crate) trait Framework: Body<Data = Bytes> + Unpin + Sized {
+    fn rejection(rejected: Rejected, retry_after: Option<Duration>) -> Response<Self>;
+
+    fn boxed(body: HeldBody<Self>) -> Self;
+}
+
+/// Whether the caller is over its own limit, and the server may well have room for others.
+pub(crate) fn is_callers_excess(rejected: &Rejected) -> bool {
+    rejected.obstacle() == Reason::KeyFull
+}
+
+/// How a layer replies.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) holds_for_body: bool,
+    pub(crate) retry_after: Option<Duration>,
+}
+
+impl<S: Service<R>, R, K: Classifies<S::Response, S::Error>> ResponseFuture<S, R, K> {
+    /// Polls for a response, be it the inner service's or a rejection.
+    pub(crate) fn poll_reply<B: Framework>(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        options: &Options,
+        convert: impl FnOnce(S::Response) -> Response<B>,
+    ) -> Poll<Result<Response<B>, S::Error>> {
+        let mut reply = match ready!(self.as_mut().poll_answer(cx)) {
+            Ok(answer) => answer.map(convert),
+            Err(rejected) => return Poll::Ready(Ok(B::rejection(rejected, options.retry_after))),
+        };
+        let entry = self.entry();
+        let classifies = !K::IS_GIVEN;
+        if classifies && reply.as_ref().is_ok_and(overload::in_head) {
+            entry.report(Outcome::Overloaded);
+        }
+        if options.holds_for_body {
+            let hold = |body| B::boxed(HeldBody::new(body, entry.take_permit(), classifies));
+            reply = reply.map(|response| response.map(hold));
+        }
+        entry.release();
+        Poll::Ready(reply)
+    }
+}

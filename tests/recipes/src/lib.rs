@@ -1,0 +1,9 @@
+//! The manual's recipes. Each compiles alone here, and meets its failure in `tests/`.
+
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../docs/isolation.md")]
+    mod isolation {}
+    #[doc = include_str!("../../../docs/operating.md")]
+    mod operating {}
+}
