@@ -5,7 +5,10 @@ use std::time::Duration;
 use bulkhead_core::{Rejected, bulkhead};
 use bulkhead_examples::{Error, Mood, Upstream, client};
 use recloser::{AsyncRecloser, Recloser};
+use tokio::time::error::Elapsed;
+use tokio::time::timeout;
 
+const PATIENCE: Duration = Duration::from_secs(30);
 const OPEN_FOR: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +17,8 @@ enum CallError {
     Busy(#[from] Rejected),
     #[error(transparent)]
     Http(#[from] reqwest::Error),
+    #[error(transparent)]
+    Hung(#[from] Elapsed),
 }
 
 #[bulkhead(pool = "inventory", max = 2)]
@@ -40,14 +45,14 @@ struct Tally {
 
 impl Inventory {
     /// The breaker goes outside: while it is open, a call takes no permit and no place in a queue.
+    /// The timeout goes between the two, so that a hung call frees its permit and counts as a failure.
     async fn call(&self) -> Result<(), recloser::Error<CallError>> {
         let is_failure = |error: &CallError| match error {
             CallError::Busy(_) => self.rejections_are_failures,
-            CallError::Http(_) => true,
+            CallError::Http(_) | CallError::Hung(_) => true,
         };
-        (self.breaker)
-            .call_with(is_failure, check_stock(&self.http, &self.url))
-            .await
+        let call = async { timeout(PATIENCE, check_stock(&self.http, &self.url)).await? };
+        self.breaker.call_with(is_failure, call).await
     }
 
     async fn twenty_calls(&self) -> Tally {
@@ -55,8 +60,8 @@ impl Inventory {
         for _ in 0..20 {
             match self.call().await {
                 Ok(()) => tally.ok += 1,
-                Err(recloser::Error::Inner(CallError::Http(_))) => tally.failed += 1,
                 Err(recloser::Error::Inner(CallError::Busy(_))) => tally.bulkhead_full += 1,
+                Err(recloser::Error::Inner(_)) => tally.failed += 1,
                 Err(recloser::Error::Rejected) => tally.breaker_open += 1,
             }
         }

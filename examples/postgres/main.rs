@@ -16,7 +16,8 @@ use tokio::time::{Instant, interval, timeout};
 
 const CONNECTIONS: u32 = 55;
 const FLOOD: Duration = Duration::from_secs(3);
-const EXPORT: &str = "SELECT pg_sleep(2)";
+const PATIENCE: Duration = Duration::from_millis(50);
+const EXPORT: &str = "SELECT pg_sleep(60)";
 
 #[bulkhead(pool = "transactions", parent = "db", reserved = 50, max = 50)]
 async fn transact(db: &PgPool) -> Result<(), Error> {
@@ -34,6 +35,12 @@ async fn export(db: PgPool) -> Result<(), Error> {
 #[bulkhead(pool = "exports")]
 async fn export_without_detach(db: PgPool) -> Result<(), Error> {
     unguarded_export(db).await
+}
+
+/// The same mistake: this timeout ends the detached work, and leaves the query running.
+#[bulkhead(pool = "exports", detach)]
+async fn export_with_timeout_inside(db: PgPool) -> Result<(), Error> {
+    timeout(PATIENCE, unguarded_export(db)).await?
 }
 
 /// A connection that leaves the function takes its permit along. So can a stream of rows.
@@ -57,8 +64,15 @@ async fn unguarded_export(db: PgPool) -> Result<(), Error> {
 enum Design {
     NoBulkheads,
     WithoutDetach,
+    TimeoutInside,
     WithDetach,
 }
+
+const MISTAKES: [Design; 3] = [
+    Design::NoBulkheads,
+    Design::WithoutDetach,
+    Design::TimeoutInside,
+];
 
 #[derive(Debug)]
 struct Outcome {
@@ -78,6 +92,8 @@ async fn repeat<T>(period: Duration, mut call: impl AsyncFnMut() -> T) -> Vec<T>
 }
 
 async fn connect(options: PgConnectOptions) -> Result<PgPool, Error> {
+    // Only the server can end a query and so free its connection.
+    let options = options.options([("statement_timeout", "2s")]);
     let pool = PgPoolOptions::new()
         .max_connections(CONNECTIONS)
         .min_connections(CONNECTIONS);
@@ -103,10 +119,11 @@ async fn flood(url: &str, design: Design) -> Result<Outcome, Error> {
             match design {
                 Design::NoBulkheads => unguarded_export(db).await,
                 Design::WithoutDetach => export_without_detach(db).await,
+                Design::TimeoutInside => export_with_timeout_inside(db).await,
                 Design::WithDetach => export(db).await,
             }
         };
-        timeout(Duration::from_millis(50), call).await.is_ok()
+        timeout(PATIENCE, call).await.is_ok()
     };
     let transaction = async || {
         let call = async {
@@ -169,11 +186,7 @@ async fn main() -> Result<(), Error> {
     let server = cluster::Server::find_or_start()?;
     let total = divide_the_connections()?;
     println!("{CONNECTIONS} connections, flooded with slow exports whose callers time out:");
-    for design in [
-        Design::NoBulkheads,
-        Design::WithoutDetach,
-        Design::WithDetach,
-    ] {
+    for design in MISTAKES.into_iter().chain([Design::WithDetach]) {
         let Outcome {
             most_exports_on_the_server,
             committed,
@@ -204,7 +217,7 @@ async fn detached_exports_never_take_the_connections_of_transactions() {
         [1, 0]
     );
 
-    for design in [Design::NoBulkheads, Design::WithoutDetach] {
+    for design in MISTAKES {
         let outcome = flood(&server.url, design).await.unwrap();
         assert!(
             outcome.most_exports_on_the_server > 5,

@@ -17,17 +17,22 @@ use bulkhead_core::sizing::Recording;
 use bulkhead_core::tower::BulkheadLayer;
 use bulkhead_core::{Config, Pool, Rejected, bulkhead};
 use bulkhead_examples::Error;
+use futures::future::join_all;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+const GRACE: Duration = Duration::from_secs(10);
 
 #[bulkhead(pool = "search", max = 2)]
 async fn search() -> Result<&'static str, Rejected> {
-    tokio::time::sleep(Duration::from_millis(20)).await;
+    sleep(Duration::from_millis(20)).await;
     Ok("results\n")
 }
 
 async fn export() -> &'static str {
-    tokio::time::sleep(Duration::from_millis(200)).await;
+    sleep(Duration::from_millis(200)).await;
     "rows\n"
 }
 
@@ -71,6 +76,7 @@ async fn app(settings: PathBuf, prometheus: PrometheusHandle) -> Result<Router, 
     load_settings(&settings).await?;
     bulkhead_core::check()?;
     bulkhead_core::metrics::time_calls(&exports);
+    tokio::spawn(upkeep(prometheus.clone()));
 
     let admin = Admin {
         settings,
@@ -79,6 +85,7 @@ async fn app(settings: PathBuf, prometheus: PrometheusHandle) -> Result<Router, 
     };
     let exports = BulkheadLayer::new(exports)
         .for_axum()
+        .retry_after(Duration::from_secs(1))
         .hold_until_body_ends();
     // The last three have no bulkhead, so they answer during an overload. A real service keeps them
     // off its public port.
@@ -91,27 +98,49 @@ async fn app(settings: PathBuf, prometheus: PrometheusHandle) -> Result<Router, 
         .with_state(Arc::new(admin)))
 }
 
-/// After `stop`, refuses new work and finishes what was accepted.
+/// After `stop`, refuses new work and gives what was accepted `GRACE` to finish.
 async fn serve(
     listener: TcpListener,
     app: Router,
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> Result<(), Error> {
-    let drain = async {
+    let (drained, after_draining) = oneshot::channel();
+    let server = axum::serve(listener, app).with_graceful_shutdown(async {
         stop.await;
-        let pools = bulkhead_core::pools();
-        pools.iter().for_each(Pool::close);
-        for pool in pools {
-            pool.drained().await;
-        }
+        drain().await;
+        _ = drained.send(());
+    });
+    // axum alone would wait for a hung request for ever.
+    let last_responses = async {
+        _ = after_draining.await;
+        sleep(Duration::from_secs(1)).await;
     };
-    Ok(axum::serve(listener, app)
-        .with_graceful_shutdown(drain)
-        .await?)
+    tokio::select! {
+        served = server => Ok(served?),
+        () = last_responses => Ok(()),
+    }
+}
+
+/// Every pool here is an entrance. One that accepted work calls would stay open until the end.
+async fn drain() {
+    let pools = bulkhead_core::pools();
+    pools.iter().for_each(Pool::close);
+    if (timeout(GRACE, join_all(pools.iter().map(Pool::drained))).await).is_err() {
+        pools.iter().for_each(Pool::reject_waiters);
+    }
 }
 
 fn prometheus() -> Result<PrometheusBuilder, Error> {
-    Ok(PrometheusBuilder::new().set_buckets(&[0.001, 0.01, 0.1, 1.0, 10.0])?)
+    let buckets = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0];
+    Ok(PrometheusBuilder::new().set_buckets(&buckets)?)
+}
+
+/// Without this, every timed call stays in memory until the next scrape.
+async fn upkeep(prometheus: PrometheusHandle) {
+    loop {
+        sleep(Duration::from_secs(5)).await;
+        prometheus.run_upkeep();
+    }
 }
 
 #[tokio::main]

@@ -3,9 +3,7 @@ use std::process::Command;
 
 use bulkhead_examples::client;
 use bulkhead_testing::Sandbox;
-use futures::future::join_all;
 use tempfile::NamedTempFile;
-use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::*;
@@ -121,6 +119,26 @@ async fn a_shutdown_finishes_running_and_waiting_requests() {
     search.heal();
     assert_eq!(statuses(accepted).await, [200; 3]);
     service.server.await.unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn a_shutdown_gives_up_on_hung_requests_and_answers_those_that_wait() {
+    let sandbox = Sandbox::new();
+    let service = Running::start(prometheus().unwrap().build_recorder().handle()).await;
+    assert_eq!(service.reload("[pools.search]\nqueue = 1").await, 200);
+    let search = sandbox.pool("search");
+    search.stall();
+    let _hung = service.flood("/search", 2);
+    search.until(|stats| stats.in_use == 2).await;
+    let waiting = service.flood("/search", 1);
+    search.until(|stats| stats.queued == 1).await;
+
+    tokio::time::pause();
+    service.stop.send(()).unwrap();
+    let server = timeout(2 * GRACE, service.server).await;
+    server.unwrap().unwrap().unwrap();
+    assert_eq!((search.stats().in_use, search.stats().queued), (2, 0));
+    assert_eq!(statuses(waiting).await, [503]);
 }
 
 #[tokio::test]
