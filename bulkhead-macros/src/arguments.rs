@@ -14,6 +14,8 @@ const PRIMITIVES: [&str; 16] = [
 pub(crate) struct Argument<'a> {
     /// The variables that its pattern binds.
     pub(crate) names: Vec<Ident>,
+    /// Whether it has neither a `mut` nor an attribute, other than a `cfg`.
+    pub(crate) is_plain: bool,
     pub(crate) cfgs: Vec<&'a Attribute>,
     pub(crate) is_receiver: bool,
     /// Its first borrow that is not `'static`.
@@ -48,6 +50,7 @@ pub(crate) fn of(signature: &Signature) -> impl Iterator<Item = Argument<'_>> {
         let is_cfg = |attribute: &&Attribute| attribute.path().is_ident("cfg");
         Argument {
             names: scan.names,
+            is_plain: !scan.has_mut && attributes.iter().all(|attribute| is_cfg(&attribute)),
             cfgs: attributes.iter().filter(is_cfg).collect(),
             is_receiver: matches!(input, FnArg::Receiver(_)),
             borrow: scan.borrow,
@@ -68,6 +71,7 @@ fn is_copy(ty: &Type) -> bool {
 #[derive(Default)]
 struct Scan {
     names: Vec<Ident>,
+    has_mut: bool,
     borrow: Option<TokenStream>,
 }
 
@@ -82,6 +86,7 @@ impl Scan {
 impl Visit<'_> for Scan {
     fn visit_pat_ident(&mut self, pattern: &PatIdent) {
         self.names.push(pattern.ident.clone());
+        self.has_mut |= pattern.mutability.is_some();
         visit::visit_pat_ident(self, pattern);
     }
 

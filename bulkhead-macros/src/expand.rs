@@ -1,39 +1,45 @@
 //! Generates the guarded body: a few calls into the runtime's hidden module.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::spanned::Spanned;
 use syn::{Expr, LitStr, Pat, Type};
 
-use crate::arguments;
+use crate::captures;
 use crate::function::Function;
-use crate::options::{Fallback, Options, Pool, Setting};
-use crate::tokens::{identifiers, keep_precedence, mentions};
+use crate::name::Name;
+use crate::options::{Options, Value};
+use crate::tokens::{keep_precedence, refill};
+use crate::validate::{Form, Plan};
+use crate::value::Pool;
 
-pub(crate) fn function(options: &Options, function: &Function) -> TokenStream {
+pub(crate) fn function(options: &Options, plan: &Plan<'_>, function: &Function) -> TokenStream {
     let runtime_crate = options.runtime_crate.as_ref();
     let runtime_crate = runtime_crate.map_or(quote!(::bulkhead_core), ToTokens::to_token_stream);
     let expansion = Expansion {
         options,
+        plan,
         function,
         runtime: quote!(#runtime_crate::__private),
         output: function.output(),
     };
-    let guarded = if options.blocking.is_some() || options.detach.is_some() {
-        expansion.owned_work()
+    let guarded = match plan.form {
+        Form::Async => expansion.in_place(&quote!(enter), &quote!(admitted().await)),
+        Form::Sync => expansion.in_place(&quote!(enter_now), &quote!(is_admitted())),
+        Form::Blocking => expansion.owned_work(&quote!(enter_blocking), &quote!(move ||)),
+        Form::Detach => expansion.owned_work(&quote!(enter_detached), &quote!(async move)),
+    };
+    if function.ends_in_async_block() {
+        // An async block, unlike an `async fn`, must be told its type before its values can coerce.
+        function.with_body(&expansion.typed(&quote!({ #guarded })))
     } else {
-        expansion.in_place()
-    };
-    // An async block, unlike an `async fn`, must be told its type before its values can coerce.
-    let guarded = match function.signature.asyncness {
-        Some(_) => guarded,
-        None => expansion.typed(&quote!({ #guarded })),
-    };
-    function.with_body(&guarded)
+        function.with_body(&guarded)
+    }
 }
 
 struct Expansion<'a> {
     options: &'a Options,
+    plan: &'a Plan<'a>,
     function: &'a Function,
     runtime: TokenStream,
     output: Type,
@@ -44,21 +50,18 @@ fn local(name: &str) -> Ident {
     Ident::new(&format!("__bulkhead_{name}"), Span::mixed_site())
 }
 
-fn camel_case(option: &Ident) -> String {
-    let capitalise = |word: &str| word[..1].to_uppercase() + &word[1..];
-    option.to_string().split('_').map(capitalise).collect()
-}
-
 fn user(expression: &Expr) -> TokenStream {
     keep_precedence(expression.to_token_stream())
 }
 
 impl Expansion<'_> {
-    fn in_place(&self) -> TokenStream {
+    fn in_place(&self, enter: &TokenStream, is_admitted: &TokenStream) -> TokenStream {
         let (runtime, claim, entry) = (&self.runtime, self.claim(), local("entry"));
         let body = &self.function.body;
         let body = if let Some(permit) = &self.options.permit {
             quote!({ match #entry.take_permit() { #permit => #body } })
+        } else if let Some(classify) = self.plan.classify {
+            self.classified(&entry, classify)
         } else {
             quote!(#body)
         };
@@ -66,22 +69,33 @@ impl Expansion<'_> {
         // The body of an `if` or a match arm drops its own temporaries in every edition, so a
         // connection in the tail expression goes back before the permit does.
         quote! {
-            let mut #entry = #runtime::enter(#claim);
-            if #entry.admitted().await #body else { #on_rejection }
+            let mut #entry = #runtime::#enter(#claim);
+            if #entry.#is_admitted #body else { #on_rejection }
         }
     }
 
-    fn owned_work(&self) -> TokenStream {
+    /// Nesting the body catches every `return` and `?`, even one that a macro makes. Without `move`,
+    /// the arguments that it only borrows still drop after the permit.
+    fn classified(&self, entry: &Ident, classify: &Expr) -> TokenStream {
+        let (runtime, value, classify) = (&self.runtime, local("value"), user(classify));
+        let body = self.nested_body(&TokenStream::new());
+        let run = if self.function.is_async() {
+            quote!(async #body.await)
+        } else {
+            quote!(#runtime::call_once(|| #body))
+        };
+        quote!({
+            let #value = #run;
+            return #runtime::classified(&mut #entry, #value, #classify);
+        })
+    }
+
+    fn owned_work(&self, enter: &TokenStream, opener: &TokenStream) -> TokenStream {
         let (runtime, claim) = (&self.runtime, self.claim());
         let [entry, work, value, rejected] = ["entry", "work", "value", "rejected"].map(local);
-        let (enter, opener) = match self.options.blocking {
-            Some(_) => (quote!(enter_blocking), quote!(move ||)),
-            None => (quote!(enter_detached), quote!(async move)),
-        };
         let permit = self.options.permit.iter();
-        let captures = self.captures();
-        let body = self.typed(&self.function.body.to_token_stream());
-        let on_loss = if self.fallback_needs_what_the_body_takes() {
+        let body = self.nested_body(&captures::statements(self.options, self.function));
+        let on_loss = if captures::fallback_needs_one(self.options, self.function) {
             quote!(return #runtime::lost(#rejected).await)
         } else {
             quote!(#rejected)
@@ -92,7 +106,7 @@ impl Expansion<'_> {
             let #rejected = match #entry.await {
                 ::core::result::Result::Ok(mut #work) => {
                     #(let #permit = #work.take_permit();)*
-                    match #work.run(#opener { #captures #body }, #runtime::unclassified).await {
+                    match #work.run(#opener #body).await {
                         ::core::result::Result::Ok(#value) => return #value,
                         ::core::result::Result::Err(#rejected) => #on_loss,
                     }
@@ -103,44 +117,12 @@ impl Expansion<'_> {
         }
     }
 
-    /// Makes the work own whole arguments, used or not: a closure would take only the fields that it
-    /// names, and leave a guard to be dropped under it. Captures drop in order of first mention, so
-    /// a bound permit comes last.
-    fn captures(&self) -> TokenStream {
-        let permit = self.options.permit.as_ref();
-        let fallback = self.options.fallback.as_ref().map(|f| &f.value);
-        let belongs_to_work = |name: &&Ident| {
-            let is_used = mentions(self.function.body.stream(), name);
-            match self.function.prelude() {
-                None => is_used || !mentions(fallback.to_token_stream(), name),
-                // The user's own async block has already chosen what to take.
-                Some(_) => is_used && permit.is_some(),
-            }
-        };
-        let capture =
-            |name: &Ident| quote!(#[allow(clippy::used_underscore_binding)] let _ = &#name;);
-        let mut captures = TokenStream::new();
-        for argument in arguments::of(&self.function.signature) {
-            let cfgs = &argument.cfgs;
-            for capture in argument.names.iter().filter(belongs_to_work).map(capture) {
-                captures.extend(quote!(#(#cfgs)* #capture));
-            }
-        }
-        captures.extend(permit.map(capture));
-        captures
-    }
-
-    fn fallback_needs_what_the_body_takes(&self) -> bool {
-        let Some(fallback) = &self.options.fallback else {
-            return false;
-        };
-        let arguments = arguments::of(&self.function.signature).filter(|a| !a.is_copy);
-        let prepared = identifiers(self.function.prelude().unwrap_or_default());
-        let mut variables = arguments.flat_map(|a| a.names).chain(prepared);
-        variables.any(|name| {
-            mentions(fallback.value.to_token_stream(), &name)
-                && mentions(self.function.body.stream(), &name)
-        })
+    /// The block of a closure or future that runs the body. Its braces are the user's, because
+    /// coverage reports leave out a block that a macro made.
+    fn nested_body(&self, first: &TokenStream) -> TokenStream {
+        let body = &self.function.body;
+        let typed = self.typed(&body.to_token_stream());
+        refill(body, quote!(#first #typed)).into_token_stream()
     }
 
     /// `block`, after a never-taken `return` that fixes the type of the enclosing closure or future.
@@ -155,27 +137,31 @@ impl Expansion<'_> {
         }
     }
 
+    /// A `return` statement, because `clippy::implicit_return` would blame a bare value on the user.
     fn on_rejection(&self, rejected: &TokenStream) -> TokenStream {
-        let (runtime, output) = (&self.runtime, &self.output);
-        let Some(Fallback {
-            rejected: binding,
-            value,
-        }) = &self.options.fallback
-        else {
-            return if self.options.attempted("fallback") {
-                quote!(#runtime::mistaken())
+        let (runtime, output, unused) = (&self.runtime, &self.output, local("unused"));
+        let Some(fallback) = &self.options.fallback else {
+            return if self.options.attempted(Name::Fallback) {
+                quote!(return #runtime::mistaken();)
             } else {
-                quote!(<#output as #runtime::CarriesRejection>::from_rejection(#rejected))
+                quote!(return <#output as #runtime::CarriesRejection>::from_rejection(#rejected);)
             };
         };
-        let value = user(value);
-        match binding {
+        let value = user(&fallback.value);
+        let fallback = match &fallback.rejected {
             Some(Pat::Type(typed)) => {
                 let (binding, ty) = (&typed.pat, &typed.ty);
                 quote!(match ::core::convert::identity::<#ty>(#rejected) { #binding => #value })
             }
             Some(binding) => quote!(match #rejected { #binding => #value }),
             None => quote!(match #rejected { _ => #value }),
+        };
+        // Without the never-taken arm, a fallback that panics would leave `return` unreachable.
+        quote! {
+            return match #runtime::never() {
+                ::core::option::Option::None => #fallback,
+                ::core::option::Option::Some(#unused) => #unused,
+            };
         }
     }
 
@@ -185,37 +171,51 @@ impl Expansion<'_> {
         let pool = match &self.options.pool {
             Some(Pool::Named(name)) => self.declare(name),
             Some(Pool::Expression(pool)) => {
-                let claim = Ident::new("__bulkhead_claim", pool.span());
+                // Errors point at the expression, and `Location::caller` at the attribute.
+                let span = Span::call_site().located_at(pool.span());
+                let claim = Ident::new("__bulkhead_claim", span);
                 let pool = user(pool);
                 quote!({ use #runtime::{BorrowsPool as _, NamesPool as _}; (#pool).#claim() })
             }
             None => quote!(#runtime::mistaken::<#runtime::Claim>()),
         };
         let key = self.options.key.iter().map(user);
+        let key_max = self.options.key_max.iter().map(user);
         let weight = self.options.weight.iter().map(user);
-        quote!(#pool #(.key(&(#key)))* #(.weight(#weight))*)
+        let priority = self.options.priority.iter().map(user);
+        let deadline = self.options.deadline.iter().map(user);
+        quote! {
+            #pool #(.key(&(#key)))* #(.key_max(#key_max))* #(.weight(#weight))*
+            #(.priority(#priority))* #(.deadline(#deadline))*
+        }
     }
 
     fn declare(&self, name: &LitStr) -> TokenStream {
         let runtime = &self.runtime;
-        let settings = self.options.settings.iter().map(|(option, setting)| {
-            let variant = Ident::new(&camel_case(option), Span::call_site());
-            let value = match setting {
-                Setting::Count(count) => {
+        let settings = self.plan.settings.iter().map(|setting| {
+            let variant = format_ident!("{}", format!("{:?}", setting.name));
+            let value = match &setting.value {
+                Value::Count(count) => {
                     let count = user(count);
                     quote!(Count(#count))
                 }
-                Setting::Wait(wait) => {
+                Value::Wait(wait) => {
                     let (seconds, nanos) = (wait.as_secs(), wait.subsec_nanos());
                     quote!(Wait(::core::time::Duration::new(#seconds, #nanos)))
                 }
-                Setting::Pool(parent) => quote!(pool(#parent)),
+                Value::Pool(parent) => quote!(pool(#parent)),
+                Value::Flag => quote!(Flag(true)),
             };
             quote!((#runtime::Setting::#variant, #runtime::Value::#value))
         });
+        // Clippy links nothing, and linkme's `allow`s would clash with a user's `forbid`.
         quote!({
-            #[#runtime::linkme::distributed_slice(#runtime::DECLARATIONS)]
-            #[linkme(crate = #runtime::linkme)]
+            #[cfg_attr(
+                not(clippy),
+                #runtime::linkme::distributed_slice(#runtime::DECLARATIONS),
+                linkme(crate = #runtime::linkme)
+            )]
+            #[cfg_attr(clippy, used)]
             static __BULKHEAD_DECLARATION: #runtime::Declaration = #runtime::Declaration {
                 pool: #name,
                 file: ::core::file!(),

@@ -23,7 +23,7 @@ pub(crate) struct Function {
 }
 
 impl Function {
-    pub(crate) fn parse(item: TokenStream) -> syn::Result<Self> {
+    pub(crate) fn parse(item: TokenStream, may_be_plain: bool) -> syn::Result<Self> {
         let mut header: Vec<_> = item.clone().into_iter().collect();
         let signature = signature.parse2(item).map_err(|_| {
             let first_word = header.iter().find(|t| matches!(t, TokenTree::Ident(_)));
@@ -38,12 +38,17 @@ impl Function {
 
         let mut surroundings = Vec::new();
         if signature.asyncness.is_none() {
-            body = final_async_block(&body, &mut surroundings).ok_or_else(|| {
+            if let Some(block) = final_async_block(&body, &mut surroundings) {
+                body = block;
+            } else if may_be_plain {
+                surroundings.clear();
+            } else {
                 let message = "`#[bulkhead]` needs an async function; write `async fn` (with the \
                                `blocking` option if the body is synchronous), or end the function \
-                               in `async { .. }` or `Box::pin(async { .. })`";
-                Error::new_spanned(signature.fn_token, message)
-            })?;
+                               in `async { .. }` or `Box::pin(async { .. })`; to guard a plain \
+                               function, which cannot wait for a permit, add the `sync` option";
+                return Err(Error::new_spanned(signature.fn_token, message));
+            }
         }
 
         let split = |input: ParseStream<'_>| Ok((Attribute::parse_inner(input)?, input.parse()?));
@@ -58,6 +63,14 @@ impl Function {
             inner_attributes,
             body,
         })
+    }
+
+    pub(crate) fn is_async(&self) -> bool {
+        self.signature.asyncness.is_some() || self.ends_in_async_block()
+    }
+
+    pub(crate) fn ends_in_async_block(&self) -> bool {
+        !self.surroundings.is_empty()
     }
 
     /// The function, with `guarded` in place of its body.
@@ -76,11 +89,11 @@ impl Function {
         self.surroundings.first().map(|(_, before)| before.clone())
     }
 
-    /// What awaiting the function gives, with `_` for whatever cannot be written in a body.
+    /// What the guarded block gives, with `_` for whatever cannot be written in a body.
     pub(crate) fn output(&self) -> Type {
         let mut output = match &self.signature.output {
             ReturnType::Default => parse_quote_spanned!(self.signature.ident.span()=> ()),
-            ReturnType::Type(_, output) if self.signature.asyncness.is_some() => (**output).clone(),
+            ReturnType::Type(_, output) if !self.ends_in_async_block() => (**output).clone(),
             ReturnType::Type(_, future) => {
                 let mut finder = FutureOutput(None);
                 finder.visit_type(future);

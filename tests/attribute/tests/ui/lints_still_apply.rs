@@ -20,4 +20,20 @@ pub async fn undocumented() -> Result<(), Rejected> {
     Ok(())
 }
 
-fn main() {}
+#[bulkhead(pool = "a", blocking)]
+pub(crate) async fn threaded(unused: u8, _guard: u8) -> Result<(), Rejected> {
+    Ok(())
+}
+
+#[bulkhead(pool = "a", detach, key = tenant)]
+pub(crate) async fn detached(
+    tenant: u8,
+    (used, unused): (u8, u8),
+    #[allow(unused_variables)] excused: u8,
+) -> Result<u8, Rejected> {
+    Ok(used)
+}
+
+fn main() {
+    let _ = (threaded, detached);
+}
