@@ -13,6 +13,8 @@ use crate::tokens::{identifiers, mentions};
 /// bound permit comes last.
 pub(crate) fn statements(options: &Options, function: &Function) -> TokenStream {
     let fallback = options.fallback.as_ref().map(|fallback| &fallback.value);
+    let classify = &options.classify;
+    let claimed_elsewhere = quote!(#fallback #classify);
     let mut statements = TokenStream::new();
     for argument in arguments::of(&function.signature) {
         let cfgs = &argument.cfgs;
@@ -22,7 +24,7 @@ pub(crate) fn statements(options: &Options, function: &Function) -> TokenStream 
                 // The user's own async block has already chosen what to take.
                 is_in_body && options.permit.is_some()
             } else {
-                is_in_body || !mentions(fallback.to_token_stream(), name)
+                is_in_body || !mentions(claimed_elsewhere.clone(), name)
             };
             if !belongs_to_work {
                 continue;
@@ -61,7 +63,9 @@ pub(crate) fn fallback_needs_one(options: &Options, function: &Function) -> bool
     let arguments = arguments::of(&function.signature).filter(|a| !a.is_copy);
     let prepared = identifiers(function.prelude().unwrap_or_default());
     let mut variables = arguments.flat_map(|a| a.names).chain(prepared);
+    let (body, classify) = (&function.body, &options.classify);
     variables.any(|name| {
-        mentions(fallback.value.to_token_stream(), &name) && mentions(function.body.stream(), &name)
+        mentions(fallback.value.to_token_stream(), &name)
+            && mentions(quote!(#body #classify), &name)
     })
 }

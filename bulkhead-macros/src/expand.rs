@@ -95,6 +95,7 @@ impl Expansion<'_> {
         let [entry, work, value, rejected] = ["entry", "work", "value", "rejected"].map(local);
         let permit = self.options.permit.iter();
         let body = self.nested_body(&captures::statements(self.options, self.function));
+        let classify = (self.plan.classify).map_or(quote!(#runtime::unclassified), user);
         let on_loss = if captures::fallback_needs_one(self.options, self.function) {
             quote!(return #runtime::lost(#rejected).await)
         } else {
@@ -106,7 +107,7 @@ impl Expansion<'_> {
             let #rejected = match #entry.await {
                 ::core::result::Result::Ok(mut #work) => {
                     #(let #permit = #work.take_permit();)*
-                    match #work.run(#opener #body).await {
+                    match #work.run(#opener #body, #classify).await {
                         ::core::result::Result::Ok(#value) => return #value,
                         ::core::result::Result::Err(#rejected) => #on_loss,
                     }

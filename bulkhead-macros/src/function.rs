@@ -36,6 +36,11 @@ impl Function {
             return Err(Error::new_spanned(signature, message));
         };
 
+        if let Some(constness) = signature.constness.filter(|_| may_be_plain) {
+            let message = "a `const fn` cannot take a permit; remove `const`";
+            return Err(Error::new_spanned(constness, message));
+        }
+
         let mut surroundings = Vec::new();
         if signature.asyncness.is_none() {
             if let Some(block) = final_async_block(&body, &mut surroundings) {

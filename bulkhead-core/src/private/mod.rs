@@ -18,7 +18,7 @@ pub use linkme;
 
 pub use self::enter::{enter, enter_blocking, enter_detached, enter_now};
 pub use self::pools::{BorrowsPool, NamesPool, Site, Unmet};
-pub use self::returns::{CarriesRejection, mistaken, never};
+pub use self::returns::{CarriesRejection, call_once, classified, mistaken, never};
 pub use crate::call::entry::Entry;
 pub use crate::call::owned::{lost, unclassified};
 pub use crate::pool::claim::Claim;

@@ -1,5 +1,7 @@
 //! Giving a guarded function a value of its own type.
 
+use crate::call::entry::Entry;
+use crate::values::outcome::Outcome;
 use crate::values::rejected::Rejected;
 
 #[diagnostic::on_unimplemented(
@@ -18,6 +20,19 @@ impl<T, E: From<Rejected>> CarriesRejection for Result<T, E> {
     fn from_rejection(rejected: Rejected) -> Self {
         Err(rejected.into())
     }
+}
+
+/// Reports on the body's value, while the entry still has the permit.
+#[inline]
+pub fn classified<T>(entry: &mut Entry, value: T, classify: impl FnOnce(&T) -> Outcome) -> T {
+    entry.report(classify(&value));
+    value
+}
+
+/// A closure that is called directly may be taken for `FnMut`, and then cannot return a `&mut`.
+#[inline]
+pub fn call_once<T>(body: impl FnOnce() -> T) -> T {
+    body()
 }
 
 /// Gives a never-taken branch its type.

@@ -133,10 +133,6 @@ fn form(options: &Options, function: &Function, mistakes: &mut Mistakes) -> Form
             );
             mistakes.at(option, message);
         }
-        if let Some(constness) = &function.signature.constness {
-            let message = "a `const fn` cannot take a permit; remove `const`";
-            mistakes.at(constness, message);
-        }
         return Form::Sync;
     }
     if let Some(sync) = &options.sync {

@@ -6,7 +6,7 @@
 #![deny(clippy::implicit_return)]
 #![expect(clippy::needless_return, reason = "it contradicts `implicit_return`")]
 
-use bulkhead_core::{Pool, Rejected, bulkhead};
+use bulkhead_core::{Outcome, Pool, Rejected, bulkhead};
 
 #[bulkhead(pool = "lints", max = 1, queue = 1, max_wait = "1s", key = number)]
 async fn plain(number: u8) -> Result<u8, Rejected> {
@@ -48,6 +48,16 @@ async fn padded(tenant: u8, text: char, width: usize) -> Result<String, Rejected
     return Ok(format!("{text:width$}"));
 }
 
+#[bulkhead(pool = "lints", priority = 1, classify = |_| return Outcome::Normal)]
+async fn classified() -> Result<u8, Rejected> {
+    return Ok(8);
+}
+
+#[bulkhead(pool = "lints", sync, classify = |_| return Outcome::Normal)]
+fn at_once() -> Result<u8, Rejected> {
+    return Ok(9);
+}
+
 #[test]
 fn functions_in_the_strictest_style_run() {
     let pool = Pool::builder("lints").max(1).build().unwrap();
@@ -64,4 +74,6 @@ fn functions_in_the_strictest_style_run() {
     assert_eq!(runtime.block_on(in_a_block()), 5);
     assert_eq!(runtime.block_on(never_rejected()), 6);
     assert_eq!(runtime.block_on(padded(0, '7', 2)).unwrap(), "7 ");
+    assert_eq!(runtime.block_on(classified()), Ok(8));
+    assert_eq!(at_once(), Ok(9));
 }

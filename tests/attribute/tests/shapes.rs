@@ -387,6 +387,12 @@ fn drops_come_in_the_editions_order_with_the_permit_just_before_the_arguments() 
         argument
     );
 
+    define!(
+        #[bulkhead(pool = argument.1, classify = |_| bulkhead_core::Outcome::Normal)]
+        classified,
+        argument
+    );
+
     let (pool, log) = (pool(2), RefCell::default());
     let witness = |name| Witness(name, &pool, &log);
     block_on(plain(witness("named"), witness("unnamed"))).unwrap();
@@ -397,6 +403,28 @@ fn drops_come_in_the_editions_order_with_the_permit_just_before_the_arguments() 
     assert_eq!(log.take(), expected);
     block_on(bound(witness("named"), witness("unnamed"))).unwrap();
     assert_eq!(log.take(), expected);
+    block_on(classified(witness("named"), witness("unnamed"))).unwrap();
+    assert_eq!(log.take(), expected);
+}
+
+#[test]
+#[expect(clippy::needless_pass_by_value, reason = "its drop is what is tested")]
+fn a_plain_function_drops_in_the_same_order() {
+    #[bulkhead(pool = argument.1, sync)]
+    fn guarded(argument: Witness<'_>) -> Outcome {
+        argument.named("tail").result()
+    }
+
+    #[bulkhead(pool = argument.1, sync, classify = |_| bulkhead_core::Outcome::Normal)]
+    fn classified(argument: Witness<'_>) -> Outcome {
+        argument.named("tail").result()
+    }
+
+    let (pool, log) = (pool(2), RefCell::default());
+    for call in [guarded, classified] {
+        call(Witness("argument", &pool, &log)).unwrap();
+        assert_eq!(log.take(), [("tail", 1), ("argument", 0)]);
+    }
 }
 
 #[tokio::test]
@@ -481,6 +509,14 @@ mod hostile {
         __bulkhead_entry + SITE
     }
 
+    #[renamed::bulkhead(
+        pool = "shapes-hostile", sync, fallback = rejected,
+        classify = |_| renamed::Outcome::Normal,
+    )]
+    pub fn plain(value: usize) -> usize {
+        value
+    }
+
     #[renamed::bulkhead(pool = "shapes-hostile", blocking, fallback = rejected)]
     pub async fn work(work: usize, value: usize) -> usize {
         work + value
@@ -493,6 +529,7 @@ fn it_collides_with_no_user_name() {
         [block_on(hostile::call(5)), block_on(hostile::work(3, 4))],
         [7, 7]
     );
+    assert_eq!(hostile::plain(7), 7);
 }
 
 #[test]
