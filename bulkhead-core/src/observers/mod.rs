@@ -2,6 +2,7 @@
 
 #[cfg(feature = "tracing")]
 mod overload;
+pub(crate) mod tracking;
 
 use crate::engine::Engine;
 
@@ -9,5 +10,5 @@ use crate::engine::Engine;
 pub(crate) fn follow_settings(engine: &Engine) {
     #[cfg(feature = "tracing")]
     overload::watch(engine);
-    let _ = engine;
+    tracking::follow_settings(engine);
 }

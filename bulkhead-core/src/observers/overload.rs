@@ -8,6 +8,7 @@ use std::time::Duration;
 use once_cell::sync::OnceCell;
 use tokio::time::Instant;
 
+use super::tracking::Tracker;
 use crate::engine::Engine;
 use crate::engine::observers::{Admitted, Interest, Note, Observer, Observers};
 use crate::util::clock::Clock;
@@ -72,7 +73,15 @@ impl Observer for Overload {
     fn report(&self, all: &Observers) {
         let unlogged = unpoisoned(self.spell.lock()).unlogged.take();
         if let Some(reason) = unlogged {
-            tracing::warn!(target: "bulkhead", pool = ?*all.pool, ?reason, "pool started rejecting");
+            let oldest = Tracker::of(all).and_then(Tracker::oldest_holder);
+            tracing::warn!(
+                target: "bulkhead",
+                pool = ?*all.pool,
+                ?reason,
+                oldest_holder = oldest.map(|call| call.file_and_line()),
+                held_for = oldest.map(|call| tracing::field::debug(call.since.elapsed())),
+                "pool started rejecting",
+            );
         }
     }
 

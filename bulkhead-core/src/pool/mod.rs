@@ -5,6 +5,7 @@ pub(crate) mod claim;
 pub(crate) mod global;
 #[cfg(test)]
 mod races;
+pub(crate) mod snapshot;
 pub(crate) mod ticket;
 
 use std::fmt;

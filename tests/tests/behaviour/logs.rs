@@ -113,3 +113,16 @@ async fn the_callers_span_follows_spawn_detach_and_blocking() {
         [Some("request"); 3]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tracked_pool_names_its_oldest_holder_but_not_its_key() {
+    let (log, _guard) = Log::capture();
+    let pool = sized(2).track(true).build().unwrap();
+    let (_oldest, line) = (pool.claim().key("secret").try_acquire(), line!());
+    advance(ms(1500)).await;
+    let _newer = pool.try_acquire();
+    assert!(pool.try_acquire().is_err());
+    let site = format!("{}:{line}", file!());
+    let end = format!("reason=Full oldest_holder={site:?} held_for=1.5s");
+    assert!(log.lines()[0].ends_with(&end), "{:?}", log.lines());
+}

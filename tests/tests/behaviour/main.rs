@@ -17,9 +17,11 @@ mod queue;
 mod sandbox;
 #[path = "../../attribute/tests/shapes.rs"]
 mod shapes_in_2024;
+mod sites;
 mod sizing;
 mod support;
 mod tower;
+mod tracking;
 mod unenforced;
 mod wakers;
 

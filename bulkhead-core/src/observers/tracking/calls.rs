@@ -1,0 +1,134 @@
+//! The tracked calls: holders and waiters, each in order of age.
+//!
+//! The lists are linked through a hash table. A slab would be a little faster, but could not shrink
+//! while one call hangs, which is just when a pool is tracked.
+
+use std::iter;
+use std::mem;
+
+use hashbrown::HashTable;
+use tokio::time::Instant;
+
+use super::smaller_room;
+use crate::engine::observers::Note;
+use crate::engine::request::Site;
+
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    Waiting,
+    Holding,
+}
+
+/// One call.
+#[derive(Clone, Copy)]
+pub(crate) struct Record {
+    /// The hash of its key.
+    pub(super) key: Option<u64>,
+    pub(super) stage: Stage,
+    pub(crate) site: Site,
+    /// When this stage began.
+    pub(crate) since: Instant,
+    pub(crate) weight: usize,
+    pub(crate) priority: i8,
+}
+
+impl Record {
+    pub(crate) fn file_and_line(&self) -> String {
+        format!("{}:{}", self.site.file(), self.site.line())
+    }
+}
+
+/// Ends a list. Notes start at 1.
+const NONE: Note = 0;
+
+const IS_NOTED: &str = "a note lasts until its call ends";
+
+struct Node {
+    note: Note,
+    older: Note,
+    newer: Note,
+    call: Record,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Ends {
+    oldest: Note,
+    newest: Note,
+}
+
+#[derive(Default)]
+pub(super) struct Calls {
+    table: HashTable<Node>,
+    /// By stage.
+    lists: [Ends; 2],
+    last_note: Note,
+}
+
+/// Notes are consecutive, and the table reads both ends of a hash.
+#[inline]
+fn hash(note: Note) -> u64 {
+    note.wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
+impl Calls {
+    #[inline]
+    fn node(&mut self, note: Note) -> &mut Node {
+        (self.table.find_mut(hash(note), |node| node.note == note)).expect(IS_NOTED)
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, call: Record) -> Note {
+        self.last_note += 1;
+        self.put(self.last_note, call);
+        self.last_note
+    }
+
+    /// Makes the call the newest of its stage, under a note that is not in use.
+    #[inline]
+    pub(super) fn put(&mut self, note: Note, call: Record) {
+        let list = &mut self.lists[call.stage as usize];
+        let older = mem::replace(&mut list.newest, note);
+        match older {
+            NONE => list.oldest = note,
+            _ => self.node(older).newer = note,
+        }
+        let node = Node {
+            note,
+            older,
+            newer: NONE,
+            call,
+        };
+        (self.table).insert_unique(hash(note), node, |node| hash(node.note));
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, note: Note) -> Record {
+        let entry = self.table.find_entry(hash(note), |node| node.note == note);
+        let (node, _) = entry.ok().expect(IS_NOTED).remove();
+        let stage = node.call.stage as usize;
+        match node.older {
+            NONE => self.lists[stage].oldest = node.newer,
+            older => self.node(older).newer = node.newer,
+        }
+        match node.newer {
+            NONE => self.lists[stage].newest = node.older,
+            newer => self.node(newer).older = node.older,
+        }
+        if let Some(room) = smaller_room(self.table.len(), self.table.num_buckets()) {
+            self.table.shrink_to(room, |node| hash(node.note));
+        }
+        node.call
+    }
+
+    /// Returns the call as it was.
+    pub(super) fn set_weight(&mut self, note: Note, weight: usize) -> Record {
+        let call = &mut self.node(note).call;
+        mem::replace(call, Record { weight, ..*call })
+    }
+
+    pub(super) fn oldest_first(&self, stage: Stage) -> impl Iterator<Item = Record> {
+        let find = |note| self.table.find(hash(note), |node| node.note == note);
+        let oldest = find(self.lists[stage as usize].oldest);
+        iter::successors(oldest, move |node| find(node.newer)).map(|node| node.call)
+    }
+}
