@@ -191,7 +191,9 @@ fn variables_for_unknown_pools(size: u32) -> Duration {
 
 fn in_sandbox<T>(work: impl FnOnce(&Sandbox) -> T) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().build();
-    runtime.unwrap().block_on(async { work(&Sandbox::new()) })
+    let runtime = runtime.unwrap();
+    let _entered = runtime.enter();
+    work(&Sandbox::new())
 }
 
 fn in_a_process(job: usize, size: u32) -> Duration {
