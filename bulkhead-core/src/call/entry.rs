@@ -74,22 +74,16 @@ fn spend_budget() -> bool {
 
 #[doc(hidden)]
 impl Entry {
+    /// For a call that has nothing but a weight.
     #[inline(always)]
-    pub(crate) fn new(engine: Shared<Engine>, call: &Request<'_>) -> Self {
-        let (weight, terms) = (call.weight(), call.terms);
-        let has_terms = terms.priority != 0 || terms.key_max().is_some() || call.deadline.is_some();
-        if has_terms || call.key.is_some() {
-            return Self::ask(engine, call);
-        }
+    pub(crate) fn plain(engine: Shared<Engine>, weight: usize, mode: Mode, site: Site) -> Self {
         match (engine.gate.enter(weight), engine) {
             (Answer::Admitted, Shared::Static(engine)) => State::Passed(engine, weight).into(),
             (Answer::Admitted, engine) => {
                 State::Admitted(Permit::from_gate(engine, weight, 0)).into()
             }
             (Answer::Full, engine) => Self::full(&engine),
-            (Answer::AskScheduler, engine) => {
-                Self::ask_plainly(engine, weight, call.mode, call.site)
-            }
+            (Answer::AskScheduler, engine) => Self::ask_plainly(engine, weight, mode, site),
         }
     }
 
@@ -106,7 +100,7 @@ impl Entry {
     fn ask_plainly(engine: Shared<Engine>, weight: usize, mode: Mode, site: Site) -> Self {
         let call = &Request::plain(weight, mode, site);
         if engine.observers.hear_calls() {
-            Self::ask(engine, call)
+            Self::new(engine, call)
         } else {
             Self::ask_scheduler(engine, call)
         }
@@ -114,7 +108,7 @@ impl Entry {
 
     /// The gate serves any call that has nothing for the scheduler to judge.
     #[inline(never)]
-    fn ask(engine: Shared<Engine>, call: &Request<'_>) -> Self {
+    pub(crate) fn new(engine: Shared<Engine>, call: &Request<'_>) -> Self {
         let (terms, clock) = (call.terms, Clock::default());
         let needs_scheduler = call.key.is_some()
             || terms.priority < 0
@@ -142,16 +136,26 @@ impl Entry {
 
     #[inline(never)]
     fn ask_scheduler(engine: Shared<Engine>, call: &Request<'_>) -> Self {
-        match engine.locked(|scheduler, id, step| scheduler.admit(id, call, &mut None, step)) {
-            Admission::Running { grant, is_delayed } => {
-                let mut permit = Permit::from_scheduler(engine, grant);
+        let (mut deadline, mut is_delayed) = (None, false);
+        let admission = engine.locked(|scheduler, id, step| {
+            let admission = scheduler.admit(id, call, &mut None, step);
+            match admission {
+                Admission::Queued(waiter) => deadline = scheduler.deadline(id, waiter),
+                _ => is_delayed = scheduler.delays(id),
+            }
+            admission
+        });
+        match admission {
+            Admission::Queued(waiter) => State::Waiting(Wait::new(engine, waiter, deadline)).into(),
+            Admission::Refused(refusal) => State::Rejected(engine.rejected(refusal)).into(),
+            _ if !is_delayed && !engine.observers.hear_calls() => {
+                State::Admitted(Permit::from_scheduler(engine, admission.grant(call))).into()
+            }
+            _ => {
+                let mut permit = Permit::from_scheduler(engine, admission.grant(call));
                 permit.tell_observers(Some(call), None);
                 Self::admitted_with(permit, is_delayed && call.can_wait(), call.key)
             }
-            Admission::Queued { waiter, deadline } => {
-                State::Waiting(Wait::new(engine, waiter, deadline)).into()
-            }
-            Admission::Refused(refusal) => State::Rejected(engine.rejected(refusal)).into(),
         }
     }
 
@@ -297,7 +301,7 @@ impl<'a> ScopedEntry<'a> {
     #[inline(always)]
     pub(crate) fn poll_admitted(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         match *self.0 {
-            State::Passed(..) => Poll::Ready(true),
+            State::Passed(..) | State::Admitted(_) => Poll::Ready(true),
             State::Full(_) if spend_budget() => Poll::Ready(false),
             _ => self.poll_otherwise(cx),
         }
@@ -387,7 +391,7 @@ impl<'a> ScopedEntry<'a> {
 
     #[inline(never)]
     fn release_otherwise(&mut self) {
-        drop(self.spend());
+        *self.0 = State::Spent;
     }
 }
 

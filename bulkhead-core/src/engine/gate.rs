@@ -48,8 +48,8 @@ pub(crate) enum Answer {
     AskScheduler,
 }
 
-/// What the gate may decide alone. By default, nothing.
-#[derive(Default)]
+/// What the gate may decide alone.
+#[derive(Clone, Copy)]
 pub(crate) struct Instructions {
     pub(crate) admits: bool,
     pub(crate) refuses: bool,
@@ -173,21 +173,19 @@ impl Gate {
 
     /// Sets what the gate may do from now on. Call it before giving up the lock.
     #[inline]
-    pub(crate) fn instruct(&self, seen: &mut LastReading, instructions: &Instructions) {
-        let level = if instructions.admits || instructions.refuses {
-            TOP_LEVEL - instructions.ceiling as u64 + instructions.in_use as u64
-        } else {
-            // Only its changes are read, so a pool that stays shut never writes the word.
-            seen.word & LEVEL
+    pub(crate) fn instruct(&self, seen: &mut LastReading, instructions: Option<Instructions>) {
+        let flag = |flag, is_set| if is_set { flag } else { 0 };
+        let word = match instructions {
+            Some(told) => {
+                let level = TOP_LEVEL - told.ceiling as u64 + told.in_use as u64;
+                level
+                    | flag(SHUT, !told.admits)
+                    | flag(REFUSES, told.refuses)
+                    | flag(OBSERVED, told.is_observed)
+            }
+            // Only the level's changes are read, so a pool that stays shut never writes the word.
+            None => SHUT | seen.word & LEVEL,
         };
-        let shut = if instructions.admits { 0 } else { SHUT };
-        let refuses = if instructions.refuses { REFUSES } else { 0 };
-        let observed = if instructions.is_observed {
-            OBSERVED
-        } else {
-            0
-        };
-        let word = shut | refuses | observed | level;
         if word != seen.word {
             // An addition, not a store, keeps the releases that came since `shut`.
             // Release: `enter` may hand on permits that were released under the lock.

@@ -75,7 +75,7 @@ impl State {
             self.scheduler.absorb(&traffic, step);
         }
         let result = operation(&mut self.scheduler, id, step);
-        gate.instruct(&mut self.seen, &self.scheduler.conclude(id, step));
+        gate.instruct(&mut self.seen, self.scheduler.conclude(id, step));
         result
     }
 

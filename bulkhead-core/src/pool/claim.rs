@@ -161,21 +161,27 @@ impl Claim {
 
     #[inline(always)]
     #[expect(clippy::inline_always, reason = "lets the defaults fold away")]
-    fn make<R>(self, mode: Mode, call: impl FnOnce(Shared<Engine>, &Request<'_>) -> R) -> R {
-        let request = Request {
+    pub(crate) fn enter(self, mode: Mode) -> Entry {
+        if self.key.is_none()
+            && self.priority == 0
+            && self.key_max.is_none()
+            && self.deadline.is_none()
+        {
+            Entry::plain(self.engine, self.weight, mode, self.site)
+        } else {
+            Entry::new(self.engine.clone(), &self.request(mode))
+        }
+    }
+
+    #[inline]
+    fn request(&self, mode: Mode) -> Request<'_> {
+        Request {
             key: self.key.as_ref(),
             terms: Terms::new(self.weight, self.priority, self.key_max),
             deadline: self.deadline,
             mode,
             site: self.site,
-        };
-        call(self.engine, &request)
-    }
-
-    #[inline(always)]
-    #[expect(clippy::inline_always, reason = "lets the defaults fold away")]
-    pub(crate) fn enter(self, mode: Mode) -> Entry {
-        self.make(mode, Entry::new)
+        }
     }
 
     /// Takes a permit now, past every limit and deadline, and on a closed pool too. Use it for work
@@ -185,7 +191,8 @@ impl Claim {
     /// [`max`](crate::UNLIMITED), and is 0 on a parent or an unconfigured pool.
     #[track_caller]
     pub fn force(self) -> Permit {
-        self.here().make(Mode::Now, Permit::forced)
+        let claim = self.here();
+        Permit::forced(claim.engine.clone(), &claim.request(Mode::Now))
     }
 
     /// See [`Pool::try_acquire`](crate::Pool::try_acquire).

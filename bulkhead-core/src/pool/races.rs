@@ -262,7 +262,7 @@ fn bare_waiter(pool: &Pool) -> Wait {
         Request::plain(1, Mode::Wait, Location::caller()),
     );
     match engine.locked(|scheduler, id, step| scheduler.admit(id, &call, &mut None, step)) {
-        Admission::Queued { waiter, .. } => Wait::new(engine, waiter, None),
+        Admission::Queued(waiter) => Wait::new(engine, waiter, None),
         _ => panic!("the pool should be full"),
     }
 }

@@ -56,6 +56,17 @@ impl<R: Ord + Copy, N: Need> Ranking<R, N> {
         self.root = join(join(before, Some(node)), after);
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.root.is_none()
+    }
+
+    /// Over all candidates.
+    #[inline]
+    pub(crate) fn least(&self) -> Option<&N> {
+        Some(&self.root.as_ref()?.least)
+    }
+
     pub(crate) fn remove(&mut self, rank: R) {
         remove(&mut self.root, rank);
     }

@@ -38,6 +38,7 @@ impl Grant {
 /// Sums over the owner and its members.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Totals {
+    /// These three leave out the owner, so that a pool without members need not keep them.
     pub(super) in_use: Sum,
     pub(super) borrowed: Sum,
     pub(super) reserved: Sum,
@@ -45,7 +46,7 @@ pub(super) struct Totals {
     pub(super) waiters: usize,
     pub(super) drains: usize,
     pub(super) limiters: usize,
-    /// The highest that `in_use` has been.
+    /// The most that members have held, with the owner, at once.
     pub(super) peak: usize,
 }
 
@@ -53,8 +54,10 @@ impl Scheduler {
     /// Catches up with the owner's gate.
     pub(crate) fn absorb(&mut self, traffic: &Traffic, step: &mut Step<'_>) {
         self.members[OWNER].tally.admitted += traffic.admitted;
-        self.change_held(OWNER, KeyId::NONE, traffic.returned, traffic.taken);
-        if traffic.returned > 0 {
+        if traffic.taken > 0 {
+            self.take(OWNER, KeyId::NONE, traffic.taken);
+        } else if traffic.returned > 0 {
+            self.give_back(OWNER, KeyId::NONE, traffic.returned);
             self.settle(OWNER, step);
         }
     }
@@ -69,7 +72,7 @@ impl Scheduler {
         match grant {
             Grant::LetThrough => self.remove_weightless(id, None),
             Grant::Permits(key, Terms { weight: 0, .. }) => self.remove_weightless(id, Some(key)),
-            Grant::Permits(key, terms) => self.change_held(id, key, terms.weight, 0),
+            Grant::Permits(key, terms) => self.give_back(id, key, terms.weight),
         }
         self.settle(id, step);
     }
@@ -81,26 +84,34 @@ impl Scheduler {
         self.finish_drains(id, step);
     }
 
-    /// Counts a change in one holder's weight against its key, its pool and the parent.
+    /// Counts `weight`, which is above 0, against a key, its pool and the parent.
     #[inline]
-    pub(super) fn change_held(&mut self, id: MemberId, key: KeyId, before: usize, after: usize) {
-        self.members[id].queue.change_held(key, before, after);
-        self.change_in_use(id, before, after);
+    pub(super) fn take(&mut self, id: MemberId, key: KeyId, weight: usize) {
+        self.members[id].queue.take(key, weight);
+        self.take_for_pool(id, weight);
     }
 
     #[inline]
-    pub(super) fn change_in_use(&mut self, id: MemberId, before: usize, after: usize) {
-        let (member, totals) = (&mut self.members[id], &mut self.totals);
-        let borrowed = member.borrowed();
-        member.in_use = member.in_use + after as Sum - before as Sum;
-        totals.in_use = totals.in_use + after as Sum - before as Sum;
-        totals.borrowed = totals.borrowed + member.borrowed() - borrowed;
-        if after > before {
-            member.tally.peak = member.tally.peak.max(clamped(member.in_use));
-            totals.peak = totals.peak.max(clamped(totals.in_use));
+    pub(super) fn take_for_pool(&mut self, id: MemberId, weight: usize) {
+        let member = &mut self.members[id];
+        let loan = (id != OWNER).then(|| member.loan(weight));
+        member.set_in_use(member.in_use + weight as Sum);
+        member.tally.peak = member.tally.peak.max(clamped(member.in_use));
+        if let Some(loan) = loan {
+            self.totals.in_use += weight as Sum;
+            self.totals.borrowed += loan as Sum;
+            self.totals.peak = self.totals.peak.max(clamped(self.parent().in_use()));
         }
-        for limiter in &mut member.limiters {
-            limiter.in_use_changed(clamped(member.in_use));
+    }
+
+    #[inline]
+    pub(super) fn give_back(&mut self, id: MemberId, key: KeyId, weight: usize) {
+        let member = &mut self.members[id];
+        member.queue.give_back(key, weight);
+        member.set_in_use(member.in_use - weight as Sum);
+        if id != OWNER {
+            self.totals.in_use -= weight as Sum;
+            self.totals.borrowed -= member.loan(weight) as Sum;
         }
     }
 
@@ -143,9 +154,9 @@ impl Scheduler {
             for (_, member) in self.members.iter().skip(1) {
                 stats.add_counters(&member.tally);
             }
-            stats.in_use = clamped(self.totals.in_use);
+            stats.in_use = clamped(self.parent().in_use());
             stats.queued = self.totals.waiters;
-            stats.peak = self.totals.peak;
+            stats.peak = stats.peak.max(self.totals.peak);
         }
         stats
     }

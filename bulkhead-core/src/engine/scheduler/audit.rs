@@ -29,16 +29,19 @@ impl Scheduler {
             );
             entries += looked_at;
             ranked += usize::from(member.rank.is_some());
-            totals.in_use += member.in_use;
-            totals.borrowed += member.borrowed();
-            totals.reserved += member.limits.reserved as Sum;
+            if id != OWNER {
+                totals.in_use += member.in_use;
+                totals.borrowed += member.borrowed();
+                totals.reserved += member.limits.reserved as Sum;
+            }
             totals.weightless += member.weightless;
             totals.waiters += member.queue.len();
             totals.drains += usize::from(member.drain.is_some());
             totals.limiters += member.limiters.len();
         }
         assert_eq!(totals, self.totals);
-        let has_rank = |rank, _, id: usize| assert!(self.members[id].rank == Some(rank));
+        let has_rank =
+            |rank, wants, id: usize| assert!(self.members[id].rank == Some((rank, wants)));
         assert_eq!(self.borrowers.ranking.audit(has_rank), ranked);
         entries
     }

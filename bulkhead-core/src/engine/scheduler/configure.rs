@@ -51,14 +51,15 @@ impl Scheduler {
         let mut to_review = Vec::new();
         for &(id, limits) in changes {
             let (member, totals) = (&mut self.members[id], &mut self.totals);
-            totals.borrowed -= member.borrowed();
-            totals.reserved -= member.limits.reserved as Sum;
+            let borrowed = member.borrowed();
             let old = mem::replace(&mut member.limits, limits);
-            totals.borrowed += member.borrowed();
-            totals.reserved += member.limits.reserved as Sum;
+            if id != OWNER {
+                totals.borrowed = totals.borrowed - borrowed + member.borrowed();
+                totals.reserved = totals.reserved - old.reserved as Sum + limits.reserved as Sum;
+            }
             member.update_limit();
             member.queue.configure(&limits, &step.clock);
-            if can_end_waits(&old, &limits) || !self.takes_calls(id) {
+            if can_end_waits(&old, &limits) || self.is_parent(id) {
                 to_review.push(id);
             }
         }
@@ -76,14 +77,16 @@ impl Scheduler {
 
     /// Ends the waits that the new limits make pointless.
     fn review_waiters(&mut self, id: MemberId, step: &mut Step<'_>) {
-        let is_enforced = self.members[id].limits.enforce || self.is_closed(id);
+        let is_enforced =
+            self.members[id].limits.enforce || self.rules(id, &step.clock).is_closed();
         for waiter in self.members[id].queue.undecided() {
-            let stored = &self.members[id].queue.waiters[waiter];
-            let verdict = if !self.takes_calls(id) {
+            let rules = self.rules(id, &step.clock);
+            let stored = &rules.member.queue.waiters[waiter];
+            let verdict = if !rules.takes_calls() {
                 Verdict::Refused(Reason::Unconfigured.into())
             } else if !is_enforced && !stored.always_enforced && !stored.is_late(&step.clock) {
                 Verdict::LetThrough
-            } else if let Some(reason) = self.never_fits(id, stored.terms()) {
+            } else if let Some(reason) = rules.never_fits(stored.terms()) {
                 Verdict::Refused(reason.into())
             } else {
                 continue;
@@ -101,11 +104,11 @@ impl Scheduler {
             let stand_in = Member::new(self.members[OWNER].observers.clone());
             mem::replace(&mut self.members[OWNER], stand_in)
         } else {
+            self.totals.reserved -= self.members[id].limits.reserved as Sum;
             self.members.remove(id)
         };
         // A parent's counters must not fall.
         self.members[OWNER].tally.add_counters(&member.tally);
-        self.totals.reserved -= member.limits.reserved as Sum;
         self.totals.limiters -= member.limiters.len();
         self.serve(OWNER, step);
         Some(member)

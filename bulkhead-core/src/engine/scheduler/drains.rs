@@ -24,25 +24,29 @@ impl Scheduler {
 
     fn is_idle(&self, id: MemberId) -> bool {
         let totals = &self.totals;
-        match id {
-            OWNER => totals.in_use == 0 && totals.weightless == 0 && totals.waiters == 0,
-            _ => self.members[id].is_idle(),
-        }
+        self.members[id].is_idle()
+            && (id != OWNER || totals.in_use == 0 && totals.weightless == 0 && totals.waiters == 0)
     }
 
     /// Must follow each call's end at once: a new call may come in the same turn of the lock.
     #[inline]
     pub(super) fn finish_drains(&mut self, id: MemberId, step: &mut Step<'_>) {
         if self.totals.drains > 0 {
-            for id in [id, OWNER] {
-                if self.is_idle(id) {
-                    self.end_drain(id, step);
-                }
+            self.end_drains_if_idle(id, step);
+        }
+    }
+
+    #[cold]
+    fn end_drains_if_idle(&mut self, id: MemberId, step: &mut Step<'_>) {
+        for id in [id, OWNER] {
+            if self.is_idle(id) {
+                self.end_drain(id, step);
             }
         }
     }
 
     /// The owner's drain keeps the gate shut, so it must not outlast its last watcher.
+    #[cold]
     pub(super) fn forget_abandoned_drain(&mut self, step: &mut Step<'_>) {
         if (self.members[OWNER].drain.as_ref()).is_some_and(watch::Sender::is_closed) {
             self.end_drain(OWNER, step);

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 
 use tokio::time::Instant;
 
-use super::{MemberId, OWNER, Scheduler};
+use super::{Member, MemberId, OWNER, Scheduler, Totals};
 use crate::engine::effects::Step;
 use crate::settings::limits::{Sum, left};
 use crate::util::clock::Clock;
@@ -34,6 +34,18 @@ pub(super) struct Offer {
     /// Neither reserved nor lent. It is never more than `free`.
     lendable: u64,
     outside_headroom: u64,
+}
+
+impl Borrowers {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.ranking.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn depend_on_time(&self) -> bool {
+        (self.ranking.least()).is_some_and(|wants| wants.changes_at.is_some())
+    }
 }
 
 impl Offer {
@@ -92,43 +104,62 @@ pub(super) fn earlier(a: Option<Instant>, b: Option<Instant>) -> Option<Instant>
     a.zip(b).map(|(a, b)| a.min(b)).or(a).or(b)
 }
 
-impl Scheduler {
+/// A parent, as its members' calls find it.
+#[derive(Clone, Copy)]
+pub(super) struct Parent<'a> {
+    pub(super) pool: &'a Member,
+    totals: &'a Totals,
+}
+
+impl Parent<'_> {
+    /// A pool may have held permits of its own when it became a parent.
     #[inline]
-    fn total(&self, clock: &Clock) -> usize {
-        let parent = &self.members[OWNER];
-        let rooms = parent.limiters.iter().map(|limiter| limiter.room(clock));
-        rooms.fold(parent.limit, usize::min)
+    pub(super) fn in_use(self) -> Sum {
+        self.totals.in_use + self.pool.in_use
+    }
+
+    /// What is reserved or lent.
+    #[inline]
+    fn promised(self) -> Sum {
+        self.totals.reserved + self.totals.borrowed + self.pool.in_use
     }
 
     #[inline]
-    pub(super) fn offer(&self, clock: &Clock) -> Offer {
-        let (total, totals) = (self.total(clock), &self.totals);
-        let is_idle = totals.in_use == 0;
-        let headroom = if is_idle {
-            0
-        } else {
-            self.members[OWNER].headroom
-        };
+    fn total(self, clock: &Clock) -> usize {
+        let rooms = self.pool.limiters.iter().map(|limiter| limiter.room(clock));
+        rooms.fold(self.pool.limit, usize::min)
+    }
+
+    #[inline]
+    pub(super) fn offer(self, clock: &Clock) -> Offer {
+        let (total, in_use) = (self.total(clock), self.in_use());
+        let (free, headroom) = (
+            left(in_use, total),
+            if in_use == 0 { 0 } else { self.pool.headroom },
+        );
         Offer {
-            free: left(totals.in_use, total) as u64,
-            lendable: left(totals.reserved + totals.borrowed, total) as u64,
-            outside_headroom: left(totals.in_use + headroom as Sum, total) as u64,
+            free: free as u64,
+            lendable: left(self.promised(), total) as u64,
+            outside_headroom: free.saturating_sub(headroom) as u64,
+        }
+    }
+}
+
+impl Scheduler {
+    #[inline]
+    pub(super) fn parent(&self) -> Parent<'_> {
+        Parent {
+            pool: &self.members[OWNER],
+            totals: &self.totals,
         }
     }
 
     /// Serves the whole family, after a change to one of it.
-    #[inline]
+    #[inline(never)]
     pub(super) fn serve_members(&mut self, changed: MemberId, step: &mut Step<'_>) {
-        if self.totals.waiters == 0 && self.members[changed].rank.is_none() {
-            return;
-        }
         self.rank_member(changed, &step.clock);
-        self.lend(step);
-    }
-
-    fn lend(&mut self, step: &mut Step<'_>) {
         loop {
-            let (offer, clock) = (self.offer(&step.clock), &step.clock);
+            let (offer, clock) = (self.parent().offer(&step.clock), &step.clock);
             let ranking = &self.borrowers.ranking;
             let Some(id) = ranking.first(|wants| wants.are_met(offer, clock)) else {
                 return;
@@ -141,11 +172,19 @@ impl Scheduler {
     /// Sends a member to the back, if a sibling could have had these permits. Were it to lose its
     /// turn by using its own reserve, a busy member would never get to borrow.
     pub(super) fn spend_turn(&mut self, id: MemberId, weight: usize, clock: &Clock) {
-        let is_overbooked = self.totals.reserved + self.totals.borrowed > self.total(clock) as Sum;
+        let is_overbooked = self.parent().promised() > self.parent().total(clock) as Sum;
         let member = &mut self.members[id];
-        if let Some(rank) = (member.rank).filter(|_| is_overbooked || member.loan(weight) > 0) {
+        let is_last = |rank: Rank| rank.turn == self.borrowers.turns_given;
+        if !member.rank.is_some_and(|(rank, _)| is_last(rank))
+            && (is_overbooked || member.loan(weight) > 0)
+        {
+            self.unrank(id);
+        }
+    }
+
+    fn unrank(&mut self, id: MemberId) {
+        if let Some((rank, _)) = self.members[id].rank.take() {
             self.borrowers.ranking.remove(rank);
-            member.rank = None;
         }
     }
 
@@ -159,12 +198,8 @@ impl Scheduler {
     fn rank(&mut self, id: MemberId, is_stuck: bool, clock: &Clock) {
         self.note_change(id);
         let (member, borrowers) = (&mut self.members[id], &mut self.borrowers);
-        let old = member.rank.take();
-        if let Some(rank) = old {
-            borrowers.ranking.remove(rank);
-        }
         if id == OWNER || member.queue.len() == 0 {
-            return;
+            return self.unrank(id);
         }
 
         let next = member
@@ -185,12 +220,18 @@ impl Scheduler {
                 loan => wants.loan = loan,
             }
         }
+        let old = member.rank.as_ref().map(|(rank, _)| *rank);
         borrowers.turns_given += u64::from(old.is_none());
         let rank = Rank {
             priority: Reverse(next.map_or(i8::MAX, |next| next.priority)),
             turn: old.map_or(borrowers.turns_given, |old| old.turn),
         };
-        borrowers.ranking.insert(rank, wants, id);
-        member.rank = Some(rank);
+        if member.rank != Some((rank, wants)) {
+            member.rank = Some((rank, wants));
+            if let Some(old) = old {
+                borrowers.ranking.remove(old);
+            }
+            borrowers.ranking.insert(rank, wants, id);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::lending::Rank;
+use super::lending::{Rank, Wants};
 use super::queue::{Queue, Share};
 use crate::engine::limiter::Limiter;
 use crate::engine::observers::Observers;
@@ -26,8 +26,8 @@ pub(crate) struct Member {
     pub(super) weightless: usize,
     /// The counters and the peak. The other gauges are filled in when it is read.
     pub(super) tally: Stats,
-    /// Its place among the members that have waiters.
-    pub(super) rank: Option<Rank>,
+    /// Its entry among the members that have waiters.
+    pub(super) rank: Option<(Rank, Wants)>,
     /// Dropped as soon as nothing runs or waits, which is what callers of `drained` wait for.
     pub(super) drain: Option<watch::Sender<()>>,
     pub(super) observers: Arc<Observers>,
@@ -74,6 +74,14 @@ impl Member {
         stats
     }
 
+    #[inline]
+    pub(super) fn set_in_use(&mut self, in_use: Sum) {
+        self.in_use = in_use;
+        for limiter in &mut self.limiters {
+            limiter.in_use_changed(clamped(in_use));
+        }
+    }
+
     /// The permits that it holds beyond its reserve.
     #[inline]
     pub(super) fn borrowed(&self) -> Sum {
@@ -112,7 +120,7 @@ impl Member {
 
     #[inline]
     pub(super) fn next_waiter(&self, clock: &Clock) -> Option<usize> {
-        self.queue.next(self.share(), clock)
+        self.queue.next(|| self.share(), clock)
     }
 
     /// The first limiter that has no room for `weight` more.

@@ -78,9 +78,10 @@ impl Scheduler {
         }
     }
 
-    /// Ends every operation, and says what the gate may do until the next.
-    #[inline]
-    pub(crate) fn conclude(&mut self, id: MemberId, step: &mut Step<'_>) -> Instructions {
+    /// Ends every operation, and says what the gate may do until the next, if anything.
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "it is mostly a few comparisons")]
+    pub(crate) fn conclude(&mut self, id: MemberId, step: &mut Step<'_>) -> Option<Instructions> {
         if self.has_limiters() {
             self.tell_limiters(id, step);
         }
@@ -94,19 +95,19 @@ impl Scheduler {
     }
 
     #[inline]
-    fn instructions(&self) -> Instructions {
-        if self.totals.waiters > 0 {
-            return Instructions::default();
+    fn instructions(&self) -> Option<Instructions> {
+        if self.totals.waiters > 0 || self.has_members() {
+            return None;
         }
         let owner = &self.members[OWNER];
         let limits = &owner.limits;
         let is_plain = limits.max_per_key == UNLIMITED
-            && self.takes_calls(OWNER)
+            && limits.takes_calls
             && !owner.closed
             && owner.limiters.is_empty()
             && owner.in_use <= MOST_PERMITS as Sum;
         if !is_plain {
-            return Instructions::default();
+            return None;
         }
 
         // The gate stops at the peak so far. A new peak is thus set under the lock, and costs other
@@ -114,12 +115,12 @@ impl Scheduler {
         let ceiling = owner.limit.min(owner.tally.peak);
         let is_observed = owner.observers.hear_calls();
         let may_refuse = is_observed || !owner.observers.hear_rejections();
-        Instructions {
+        Some(Instructions {
             admits: owner.drain.is_none(),
             refuses: may_refuse && limits.queue == 0 && limits.enforce && ceiling == owner.limit,
             is_observed,
             in_use: clamped(owner.in_use),
             ceiling,
-        }
+        })
     }
 }

@@ -67,14 +67,14 @@ impl Scheduler {
             let member = &self.members[id];
             let (waiter, has_queue) = (&member.queue.waiters[held], member.limits.queue > 0);
             let (key, terms) = (waiter.key, waiter.terms());
-            match self.lacks_place(id, key, terms) {
+            match self.rules(id, &step.clock).lacks_place(key, terms) {
                 None => self.members[id].queue.give_place(held),
                 Some(full) if has_queue => {
                     self.decide(id, held, Verdict::Refused(full.into()), step);
                 }
                 Some(_) => {
                     self.unlink(id, held, false);
-                    let obstacle = self.obstacle(id, key, terms, &step.clock);
+                    let obstacle = self.rules(id, &step.clock).obstacle(key, terms);
                     let reason = obstacle.map_or(Reason::Full, |obstacle| obstacle.reason);
                     self.deliver(id, held, Verdict::Refused(reason.into()), step);
                 }
@@ -84,17 +84,13 @@ impl Scheduler {
         }
     }
 
-    #[inline]
-    pub(super) fn screen(
+    pub(super) fn screen_by_limiters(
         &mut self,
         id: MemberId,
         call: &Request<'_>,
-        is_enforced: bool,
         clock: &Clock,
     ) -> Option<Reason> {
-        if !self.has_limiters() {
-            return None;
-        }
+        let is_enforced = self.members[id].enforces(call);
         lineage(id).find_map(|id| {
             let mut limiters = self.members[id].limiters.iter_mut();
             limiters.find_map(|limiter| limiter.screen(call, is_enforced, clock))
@@ -102,7 +98,7 @@ impl Scheduler {
     }
 
     #[inline]
-    pub(super) fn delays(&self, id: MemberId) -> bool {
+    pub(crate) fn delays(&self, id: MemberId) -> bool {
         let delays = |id: MemberId| self.members[id].limiters.iter().any(|l| l.delays());
         self.has_limiters() && lineage(id).any(delays)
     }
@@ -133,7 +129,10 @@ impl Scheduler {
         let next = member
             .next_waiter(clock)
             .map(|next| member.queue.waiters[next].terms());
-        let next = next.filter(|&terms| self.fits_locally(id, terms, clock));
+        let next = next.filter(|&terms| {
+            self.rules(id, clock)
+                .fits_locally(terms.weight, terms.priority)
+        });
         let wanted = || clamped(member.queue.weight()).min(left(member.in_use, member.limit));
         Load {
             in_use: clamped(member.in_use),
@@ -144,6 +143,7 @@ impl Scheduler {
     }
 
     /// Makes this operation end by telling the pool's limiters.
+    #[inline]
     pub(super) fn note_change(&mut self, id: MemberId) {
         let member = &mut self.members[id];
         if !member.limiters.is_empty() && !mem::replace(&mut member.is_changed, true) {
@@ -151,6 +151,7 @@ impl Scheduler {
         }
     }
 
+    #[inline(never)]
     pub(super) fn tell_limiters(&mut self, id: MemberId, step: &mut Step<'_>) {
         // The pool is gone if this operation moved it to another parent.
         if self.members.contains(id) {

@@ -1,5 +1,7 @@
 //! Permits that are forced, and permits that change their weight.
 
+use std::cmp::Ordering;
+
 use super::{Grant, MemberId, Scheduler};
 use crate::engine::effects::Step;
 use crate::engine::request::Request;
@@ -9,13 +11,13 @@ use crate::values::rejected::Reason;
 impl Scheduler {
     pub(crate) fn force(&mut self, id: MemberId, call: &Request<'_>, step: &mut Step<'_>) -> Grant {
         self.members[id].tally.admitted += 1;
-        if !self.takes_calls(id) {
+        if !self.rules(id, &step.clock).takes_calls() {
             self.add_weightless(id, None);
             return Grant::LetThrough;
         }
         let terms = call.terms.with_weight(call.weight().min(MOST_PERMITS));
         let key = self.members[id].queue.keys.intern(call.key);
-        self.change_held(id, key, 0, terms.weight);
+        self.take(id, key, terms.weight);
         self.serve(id, step);
         Grant::Permits(key, terms)
     }
@@ -35,7 +37,11 @@ impl Scheduler {
         if after == 0 {
             self.add_weightless(id, Some(key));
         }
-        self.change_held(id, key, before, after);
+        match after.cmp(&before) {
+            Ordering::Greater => self.take(id, key, after - before),
+            Ordering::Less => self.give_back(id, key, before - after),
+            Ordering::Equal => {}
+        }
         if before == 0 {
             self.remove_weightless(id, Some(key));
         }
@@ -54,12 +60,11 @@ impl Scheduler {
             return Ok(grant);
         };
         self.catch_up_with_time(id, step);
-        match self.reason_now(id, key, terms.with_weight(more), &step.clock) {
+        let rules = self.rules(id, &step.clock);
+        match rules.reason_now(key, terms.with_weight(more)) {
             None => Ok(self.set_weight(id, grant, terms.weight.saturating_add(more), step)),
             // A new call would be let through without the permits.
-            Some(_) if !self.members[id].limits.enforce && self.unavailable(id).is_none() => {
-                Ok(grant)
-            }
+            Some(_) if !rules.member.limits.enforce && rules.unavailable().is_none() => Ok(grant),
             Some(reason) => Err(reason),
         }
     }

@@ -3,12 +3,12 @@
 use std::mem;
 use std::task::Waker;
 
-use super::keys::KeyId;
+use tokio::time::Instant;
+
 use super::queue::Verdict;
-use super::{Grant, MemberId, OWNER, Scheduler};
+use super::{Grant, Member, MemberId, OWNER, Scheduler};
 use crate::engine::effects::Step;
 use crate::engine::observers::Trace;
-use crate::engine::request::Terms;
 use crate::util::chain::remove_and_shrink;
 use crate::util::clock::Clock;
 use crate::values::rejected::{Reason, Refusal};
@@ -27,72 +27,95 @@ pub(crate) struct Collected {
     pub(crate) is_delayed: bool,
 }
 
+impl Member {
+    /// Gives a waiter that has been unlinked its verdict.
+    #[inline]
+    fn tell(&mut self, waiter: usize, verdict: Verdict, step: &mut Step<'_>) {
+        let waiter = &mut self.queue.waiters[waiter];
+        waiter.verdict = Some(verdict);
+        step.effects.wake(waiter.waker.take());
+        if let Some(trace) = waiter.trace() {
+            match verdict {
+                Verdict::Granted => self.observers.granted(trace, waiter.weight, &step.clock),
+                Verdict::LetThrough => self.observers.granted(trace, 0, &step.clock),
+                Verdict::Refused(_) => self.observers.left(trace),
+            }
+        }
+    }
+}
+
 impl Scheduler {
+    #[inline]
+    pub(crate) fn deadline(&self, id: MemberId, waiter: usize) -> Option<Instant> {
+        self.members[id].queue.waiters[waiter].deadline()
+    }
+
     /// Hands free permits to waiters, after a change to this pool.
     #[inline]
     pub(super) fn serve(&mut self, id: MemberId, step: &mut Step<'_>) {
+        if self.totals.waiters == 0 && self.borrowers.is_empty() {
+            return;
+        }
         if self.has_members() {
             self.serve_members(id, step);
         } else {
-            while self.totals.waiters > 0 && self.advance(OWNER, step) {}
+            self.serve_owner(step);
         }
+    }
+
+    #[inline(never)]
+    fn serve_owner(&mut self, step: &mut Step<'_>) {
+        // A full pool is spared the search, unless that could turn up a waiter to time out.
+        let can_advance = |owner: &Member, clock: &Clock| {
+            owner.has_room(1) || owner.queue.overdue(clock).is_some()
+        };
+        while can_advance(&self.members[OWNER], &step.clock) && self.advance(OWNER, step) {}
     }
 
     /// Ends the wait of a pool's next waiter. Returns false if that has to go on waiting.
     #[inline]
     pub(super) fn advance(&mut self, id: MemberId, step: &mut Step<'_>) -> bool {
-        let (member, clock) = (&self.members[id], &step.clock);
-        // Spares a full pool the search, unless that could turn up a waiter to time out.
-        if !member.has_room(1) && member.queue.overdue(clock).is_none() {
-            return false;
-        }
-        let Some(next) = member.next_waiter(clock) else {
+        let (rules, clock) = (self.rules(id, &step.clock), &step.clock);
+        let Some(next) = rules.member.next_waiter(clock) else {
             return false;
         };
-        let waiter = &member.queue.waiters[next];
-        let terms = waiter.terms();
+        let waiter = &rules.member.queue.waiters[next];
+        let weight = waiter.weight;
         if waiter.is_late(clock) {
             self.time_out(id, next, step);
             return true;
         }
-        if !self.fits_locally(id, terms, clock)
-            || member.short_limiter(terms.weight, clock).is_some()
+        if !rules.fits_locally(weight, waiter.priority)
+            || rules.member.short_limiter(weight, clock).is_some()
         {
             return false;
         }
         if id != OWNER {
-            self.spend_turn(id, terms.weight, clock);
+            self.spend_turn(id, weight, clock);
         }
-        self.decide(id, next, Verdict::Granted, step);
+        self.unlink(id, next, true);
+        self.members[id].tell(next, Verdict::Granted, step);
+        self.take_for_pool(id, weight);
         true
     }
 
     /// Nothing runs at a deadline or when `lifo_after` begins to apply, unless the waiter is being
-    /// polled. So a new call first sees to what has fallen due.
+    /// polled. So a new call first sees to what has fallen due, in its pool and among its siblings.
     #[inline]
     pub(super) fn catch_up_with_time(&mut self, id: MemberId, step: &mut Step<'_>) {
-        let mut is_due = self.members[id].limits.lifo_after.is_some();
-        while let Some(late) = self.members[id].queue.overdue(&step.clock) {
-            self.time_out(id, late, step);
-            is_due = true;
-        }
-        // A sibling's waiter whose moment has come goes before a new call, too.
-        if is_due || id != OWNER && self.totals.waiters > 0 {
-            self.serve(id, step);
+        let depends_on_time =
+            || self.members[id].queue.depends_on_time() || self.borrowers.depend_on_time();
+        if self.totals.waiters > 0 && depends_on_time() {
+            self.see_to_what_is_due(id, step);
         }
     }
 
-    pub(super) fn timed_out(
-        &self,
-        id: MemberId,
-        key: KeyId,
-        terms: Terms,
-        clock: &Clock,
-    ) -> Refusal {
-        Refusal {
-            reason: Reason::TimedOut,
-            obstacle: (self.reason_now(id, key, terms, clock)).unwrap_or(Reason::TimedOut),
+    #[inline(never)]
+    fn see_to_what_is_due(&mut self, id: MemberId, step: &mut Step<'_>) {
+        while let Some(late) = self.members[id].queue.overdue(&step.clock) {
+            self.time_out(id, late, step);
         }
+        self.serve(id, step);
     }
 
     #[cold]
@@ -100,12 +123,13 @@ impl Scheduler {
         // It leaves first, so that it is not its own obstacle.
         self.unlink(id, waiter, false);
         let late = &self.members[id].queue.waiters[waiter];
-        let refusal = self.timed_out(id, late.key, late.terms(), &step.clock);
+        let refusal = self
+            .rules(id, &step.clock)
+            .timed_out(late.key, late.terms());
         self.deliver(id, waiter, Verdict::Refused(refusal), step);
     }
 
-    /// Ends a wait. The caller must go on to `serve`.
-    #[inline]
+    /// Ends a wait other than by granting it. The caller must go on to `serve`.
     pub(super) fn decide(
         &mut self,
         id: MemberId,
@@ -113,7 +137,7 @@ impl Scheduler {
         verdict: Verdict,
         step: &mut Step<'_>,
     ) {
-        self.unlink(id, waiter, matches!(verdict, Verdict::Granted));
+        self.unlink(id, waiter, false);
         self.deliver(id, waiter, verdict, step);
     }
 
@@ -123,7 +147,7 @@ impl Scheduler {
         self.totals.waiters -= 1;
     }
 
-    #[inline]
+    /// The second half of `decide`.
     pub(super) fn deliver(
         &mut self,
         id: MemberId,
@@ -131,25 +155,12 @@ impl Scheduler {
         verdict: Verdict,
         step: &mut Step<'_>,
     ) {
-        let member = &mut self.members[id];
-        let waiter = &mut member.queue.waiters[waiter];
-        let weight = waiter.weight;
-        waiter.verdict = Some(verdict);
-        step.effects.wake(waiter.waker.take());
-        if let Some(trace) = waiter.trace() {
-            match verdict {
-                Verdict::Granted => member.observers.granted(trace, weight, &step.clock),
-                Verdict::LetThrough => member.observers.granted(trace, 0, &step.clock),
-                Verdict::Refused(_) => member.observers.left(trace),
-            }
-        }
-        match verdict {
-            Verdict::Granted => self.change_in_use(id, 0, weight),
-            Verdict::LetThrough => self.let_through(id),
-            Verdict::Refused(refusal) => {
-                self.count_rejection(id, refusal, step);
-                self.finish_drains(id, step);
-            }
+        self.members[id].tell(waiter, verdict, step);
+        if let Verdict::Refused(refusal) = verdict {
+            self.count_rejection(id, refusal, step);
+            self.finish_drains(id, step);
+        } else {
+            self.let_through(id);
         }
     }
 

@@ -16,10 +16,10 @@ use tokio::time::Instant;
 
 pub(super) use self::order::Share;
 use self::order::{Policy, Turn, Turns};
-pub(super) use self::waiter::{Verdict, Waiter};
-use super::keys::{KeyId, Keys};
+pub(super) use self::waiter::{Extras, Verdict, Waiter};
+use super::keys::{KeyId, KeyState, Keys};
 use crate::settings::limits::Sum;
-use crate::util::chain::{Chain, Links, remove_and_shrink};
+use crate::util::chain::{Chain, Links, MOST_LINKED, remove_and_shrink};
 use crate::util::clock::Clock;
 
 #[derive(Default)]
@@ -63,10 +63,21 @@ struct Lane {
     waiters: Chain,
 }
 
+impl Line {
+    fn add_lane(&mut self, index: usize, priority: i8) -> usize {
+        let waiters = Chain::default();
+        self.lanes.insert(index, Lane { priority, waiters });
+        index
+    }
+}
+
 /// Where `priority` is, or belongs, among things that are sorted highest first.
 #[inline]
 fn locate<T>(sorted: &[T], of: impl Fn(&T) -> i8, priority: i8) -> Result<usize, usize> {
     // There is seldom more than one, and never more than 256.
+    if sorted.first().is_some_and(|first| of(first) == priority) {
+        return Ok(0);
+    }
     match sorted.iter().position(|item| of(item) <= priority) {
         Some(index) if of(&sorted[index]) == priority => Ok(index),
         index => Err(index.unwrap_or(sorted.len())),
@@ -88,6 +99,11 @@ impl Queue {
     #[inline]
     pub(super) fn places_of(&self, key: KeyId) -> usize {
         self.line_of(key).map_or(0, |line| line.places)
+    }
+
+    #[inline]
+    pub(super) fn can_store_another(&self) -> bool {
+        self.waiters.len() < MOST_LINKED
     }
 
     pub(super) fn weight(&self) -> Sum {
@@ -112,57 +128,85 @@ impl Queue {
         locate(&self.levels, |level| level.priority, priority)
     }
 
+    /// Returns the waiter's id, and whether it is certain not to have changed who is next.
     #[inline]
-    pub(super) fn push(&mut self, mut waiter: Waiter, clock: &Clock) -> usize {
+    pub(super) fn push(&mut self, waiter: Waiter, clock: &Clock) -> (usize, bool) {
+        let (key, priority) = (waiter.key, waiter.priority);
+        let is_plain = waiter.extras.is_none() && self.policy.rotates();
+        self.len += 1;
+        self.weight += waiter.weight as Sum;
+        let id = self.waiters.insert(waiter);
+
+        let level = self.level_index(priority);
+        let level = level.unwrap_or_else(|index| self.add_level(index, priority));
+        (self.levels[level].waiters).push(&mut self.waiters, |w| &mut w.in_level, id);
+
+        let state = *self.keys.state(key);
+        let line_id = state
+            .line
+            .map_or_else(|| self.add_line(key), |id| id as usize);
+        let line = &mut self.lines[line_id];
+        line.places += 1;
+        let found = locate(&line.lanes, |lane| lane.priority, priority);
+        let index = found.unwrap_or_else(|index| line.add_lane(index, priority));
+        (line.lanes[index].waiters).push(&mut self.waiters, |w| &mut w.in_lane, id);
+
+        if !is_plain {
+            self.list_extras(id, line_id, clock);
+        }
+        let is_at_the_back = found.is_ok() && self.policy.rotates();
+        if !is_at_the_back {
+            self.update_turn(line_id, state.held, false);
+        }
+        (id, is_at_the_back)
+    }
+
+    #[inline(never)]
+    fn add_level(&mut self, index: usize, priority: i8) -> usize {
+        let level = Level {
+            priority,
+            waiters: Chain::default(),
+            turns: Turns::default(),
+        };
+        self.levels.insert(index, level);
+        index
+    }
+
+    #[inline(never)]
+    #[expect(clippy::cast_possible_truncation, reason = "fewer than the waiters")]
+    fn add_line(&mut self, key: KeyId) -> usize {
+        let id = self.lines.insert(Line {
+            key,
+            lanes: SmallVec::new(),
+            places: 0,
+            turn: None,
+            in_rotation: Links::default(),
+        });
+        self.keys.state(key).line = Some(id as u32);
+        id
+    }
+
+    #[inline(never)]
+    fn list_extras(&mut self, id: usize, line: usize, clock: &Clock) {
+        let waiter = &mut self.waiters[id];
         if self.policy.lifo_after.is_some() {
             waiter.extras().arrived = Some(clock.now());
         }
-        let (key, priority, weight) = (waiter.key, waiter.priority, waiter.weight as Sum);
-        let (deadline, held_since) = (waiter.deadline(), waiter.held_since());
-        let id = self.waiters.insert(waiter);
-        self.len += 1;
-        self.weight += weight;
-        if let Some(due) = deadline {
-            self.deadlines.insert((due, id));
-        }
-        if let Some(since) = held_since {
+        self.deadlines
+            .extend(waiter.deadline().map(|due| (due, id)));
+        if let Some(since) = waiter.held_since() {
             self.holds.insert((since, id));
-            self.weight_on_hold += weight;
+            self.weight_on_hold += waiter.weight as Sum;
+            self.lines[line].places -= 1;
         }
+    }
 
-        let level = self.level_index(priority).unwrap_or_else(|index| {
-            let level = Level {
-                priority,
-                waiters: Chain::default(),
-                turns: Turns::default(),
-            };
-            self.levels.insert(index, level);
-            index
-        });
-        (self.levels[level].waiters).push(&mut self.waiters, |w| &mut w.in_level, id);
-
-        let state = self.keys.state(key);
-        #[expect(clippy::cast_possible_truncation, reason = "fewer than the waiters")]
-        let line_id = *state.line.get_or_insert_with(|| {
-            self.lines.insert(Line {
-                key,
-                lanes: SmallVec::new(),
-                places: 0,
-                turn: None,
-                in_rotation: Links::default(),
-            }) as u32
-        }) as usize;
-        let held = state.held;
-        let line = &mut self.lines[line_id];
-        line.places += usize::from(held_since.is_none());
-        let index = locate(&line.lanes, |lane| lane.priority, priority).unwrap_or_else(|index| {
-            let waiters = Chain::default();
-            line.lanes.insert(index, Lane { priority, waiters });
-            index
-        });
-        (line.lanes[index].waiters).push(&mut self.waiters, |w| &mut w.in_lane, id);
-        self.update_turn(line_id, held, false);
-        id
+    #[inline(never)]
+    fn unlist_extras(&mut self, id: usize) {
+        if let Some(due) = self.waiters[id].deadline() {
+            self.deadlines.remove(&(due, id));
+        }
+        self.give_place(id);
     }
 
     /// Takes a waiter off its lists, and leaves it in `waiters`. If it is granted, its key holds its
@@ -171,11 +215,8 @@ impl Queue {
     pub(super) fn unlink(&mut self, id: usize, is_granted: bool) {
         let waiter = &self.waiters[id];
         let (key, priority, weight) = (waiter.key, waiter.priority, waiter.weight as Sum);
-        if let Some(due) = waiter.deadline() {
-            self.deadlines.remove(&(due, id));
-        }
-        if waiter.held_since().is_some() {
-            self.give_place(id);
+        if waiter.extras.is_some() {
+            self.unlist_extras(id);
         }
         self.len -= 1;
         self.weight -= weight;
@@ -188,31 +229,43 @@ impl Queue {
         let (held, line_id) = (state.held, state.line.expect("it has a waiter") as usize);
         let line = &mut self.lines[line_id];
         line.places -= 1;
-        let index = locate(&line.lanes, |lane| lane.priority, priority).expect("it has a waiter");
-        (line.lanes[index].waiters).unlink(&mut self.waiters, |w| &mut w.in_lane, id);
-        if line.lanes[index].waiters.is_empty() {
-            line.lanes.remove(index);
-        }
-        let line_is_empty = line.lanes.is_empty();
-        // The turn may be in this waiter's level, so it moves before that level can go.
-        self.update_turn(line_id, held, is_granted);
-        if line_is_empty {
-            remove_and_shrink(&mut self.lines, line_id);
-            self.keys.state(key).line = None;
-            self.keys.forget_if_idle(key);
+        let lanes = &mut *line.lanes;
+        let index = locate(lanes, |lane| lane.priority, priority).expect("it has a waiter");
+        let was_first = lanes[index].waiters.first() == Some(id);
+        (lanes[index].waiters).unlink(&mut self.waiters, |w| &mut w.in_lane, id);
+        // A turn may be in this waiter's level, so it moves before that level can go.
+        if lanes[index].waiters.is_empty() {
+            self.remove_lane(line_id, index, held, is_granted);
+        } else if was_first || !self.policy.rotates() {
+            self.update_turn(line_id, held, is_granted);
         }
 
         let level = self.level_index(priority).expect("it has a waiter");
-        (self.levels[level].waiters).unlink(&mut self.waiters, |w| &mut w.in_level, id);
-        if self.levels[level].waiters.is_empty() {
+        let waiters = &mut self.levels[level].waiters;
+        waiters.unlink(&mut self.waiters, |w| &mut w.in_level, id);
+        if waiters.is_empty() {
             self.levels.remove(level);
         }
+    }
+
+    #[inline(never)]
+    fn remove_lane(&mut self, line_id: usize, index: usize, held: Sum, was_served: bool) {
+        let line = &mut self.lines[line_id];
+        if line.lanes.len() > 1 {
+            line.lanes.remove(index);
+            return self.update_turn(line_id, held, was_served);
+        }
+        let key = line.key;
+        self.end_turn(line_id);
+        remove_and_shrink(&mut self.lines, line_id);
+        self.keys.state(key).line = None;
+        self.keys.forget_if_idle(key);
     }
 
     /// Makes a call that was on hold an ordinary waiter.
     pub(super) fn give_place(&mut self, id: usize) {
         let waiter = &mut self.waiters[id];
-        if let Some(since) = waiter.extras().held_since.take() {
+        if let Some(since) = waiter.extras.as_mut().and_then(|e| e.held_since.take()) {
             self.holds.remove(&(since, id));
             self.weight_on_hold -= waiter.weight as Sum;
             let line = self.keys.state(waiter.key).line.expect("it has a waiter");
@@ -220,27 +273,49 @@ impl Queue {
         }
     }
 
-    /// Records that a key's permits, which weighed `before` in all, now weigh `after`. Only the
-    /// difference matters. A key that this leaves idle is forgotten.
+    /// Counts `weight`, which is above 0, against a key.
     #[inline]
-    pub(super) fn change_held(&mut self, key: KeyId, before: usize, after: usize) {
+    pub(super) fn take(&mut self, key: KeyId, weight: usize) {
         let state = self.keys.state(key);
-        let held = state.held + after as Sum - before as Sum;
-        self.holding_keys = self.holding_keys + usize::from(held > 0) - usize::from(state.held > 0);
-        state.held = held;
-        let line = state.line;
+        self.holding_keys += usize::from(state.held == 0);
+        state.held += weight as Sum;
+        if let KeyState {
+            held,
+            line: Some(line),
+            ..
+        } = *state
+        {
+            self.update_turn(line as usize, held, false);
+        }
+    }
+
+    /// Undoes `take`, and forgets a key that this leaves idle.
+    #[inline]
+    pub(super) fn give_back(&mut self, key: KeyId, weight: usize) {
+        let state = self.keys.state(key);
+        state.held -= weight as Sum;
+        let KeyState { held, line, .. } = *state;
+        self.holding_keys -= usize::from(held == 0);
         match line {
             // In a rotation, holding less cannot cost a line its turn.
-            Some(line) if after < before && self.keeps_rotating(line as usize) => {}
+            Some(line) if self.keeps_rotating(line as usize) => {}
             Some(line) => self.update_turn(line as usize, held, false),
             None if held == 0 => self.keys.forget_if_idle(key),
             None => {}
         }
     }
 
+    #[inline]
+    pub(super) fn depends_on_time(&self) -> bool {
+        !self.deadlines.is_empty() || self.policy.lifo_after.is_some()
+    }
+
     /// The waiter whose deadline is earliest, if that has passed.
     #[inline]
     pub(super) fn overdue(&self, clock: &Clock) -> Option<usize> {
+        if self.deadlines.is_empty() {
+            return None;
+        }
         let &(due, id) = self.deadlines.first()?;
         (due <= clock.now()).then_some(id)
     }

@@ -192,15 +192,24 @@ impl Queue {
             return self.update_ranking(id, held, was_served);
         }
         let line = &self.lines[id];
-        let can_go = |lane: &&Lane| {
-            (lane.waiters.first()).is_some_and(|oldest| self.fits_key(&self.waiters[oldest], held))
+        let top = line.lanes[0];
+        let oldest = top.waiters.first().map(|oldest| &self.waiters[oldest]);
+        let can_go = oldest.is_some_and(|oldest| self.fits_key(oldest, held));
+        let is_unchanged = match &line.turn {
+            None => !can_go,
+            Some(turn) => {
+                let is_last = turn.rank.number == self.turns_given;
+                can_go && turn.priority == top.priority && (is_last || !was_served)
+            }
         };
-        let priority = line.lanes.first().filter(can_go).map(|lane| lane.priority);
-        let is_last = |turn: Turn| turn.rank.number == self.turns_given;
-        let stays = line.turn.map(|turn| turn.priority) == priority;
-        if stays && (!was_served || line.turn.is_none_or(is_last)) {
-            return;
+        if !is_unchanged {
+            self.rotate(id, can_go.then_some(top.priority));
         }
+    }
+
+    /// Sends a line to the back of this priority's rotation, or takes it out.
+    #[inline(never)]
+    fn rotate(&mut self, id: usize, priority: Option<i8>) {
         self.end_turn(id);
         if let Some(priority) = priority {
             let number = self.next_turn_number();
@@ -212,9 +221,7 @@ impl Queue {
     #[inline(never)]
     fn update_ranking(&mut self, id: usize, held: Sum, was_served: bool) {
         let old = self.end_turn(id);
-        let Some(&lane) = self.lines[id].lanes.first() else {
-            return;
-        };
+        let lane = self.lines[id].lanes[0];
         let Some(ends) = self.ends(lane, held) else {
             return;
         };
@@ -241,7 +248,7 @@ impl Queue {
     }
 
     #[inline]
-    fn end_turn(&mut self, id: usize) -> Option<Turn> {
+    pub(super) fn end_turn(&mut self, id: usize) -> Option<Turn> {
         let turn = self.lines[id].turn.take()?;
         let level = self.level_index(turn.priority).expect("a turn has a level");
         let turns = &mut self.levels[level].turns;
@@ -275,6 +282,7 @@ impl Queue {
 
     /// The next moment at which time alone can change the order.
     pub(crate) fn next_reversal(&self, clock: &Clock) -> Option<Instant> {
+        self.policy.lifo_after?;
         let moments = self
             .levels
             .iter()
@@ -284,15 +292,20 @@ impl Queue {
 
     /// The waiter whose turn it is, among those that their key's limit and share do not stop.
     #[inline]
-    pub(crate) fn next(&self, share: Share, clock: &Clock) -> Option<usize> {
+    pub(crate) fn next(&self, share: impl FnOnce() -> Share, clock: &Clock) -> Option<usize> {
+        if !self.policy.rotates() {
+            return self.next_by_ranking(share(), clock);
+        }
+        let line = (self.levels.iter()).find_map(|level| level.turns.rotation.first())?;
+        self.lines[line].lanes[0].waiters.first()
+    }
+
+    #[inline(never)]
+    fn next_by_ranking(&self, share: Share, clock: &Clock) -> Option<usize> {
         self.levels.iter().find_map(|level| {
-            let newest = self.is_reversed(level, clock);
-            let line = if self.policy.rotates() {
-                level.turns.rotation.first()
-            } else {
-                (level.turns.ranking).first(|ends| share.covers(ends.0[usize::from(newest)]))
-            };
-            end(self.lines[line?].lanes[0].waiters, newest)
+            let (ranking, newest) = (&level.turns.ranking, self.is_reversed(level, clock));
+            let line = ranking.first(|ends| share.covers(ends.0[usize::from(newest)]))?;
+            end(self.lines[line].lanes[0].waiters, newest)
         })
     }
 

@@ -5,7 +5,7 @@ use std::task::Waker;
 use tokio::time::Instant;
 
 use crate::engine::observers::Trace;
-use crate::engine::request::Terms;
+use crate::engine::request::{Mode, Request, Terms};
 use crate::engine::scheduler::keys::KeyId;
 use crate::util::chain::Links;
 use crate::util::clock::Clock;
@@ -46,17 +46,22 @@ pub(crate) struct Extras {
 
 impl Waiter {
     #[inline]
-    pub(crate) fn new(key: KeyId, terms: Terms, always_enforced: bool) -> Self {
+    pub(crate) fn new(
+        key: KeyId,
+        call: &Request<'_>,
+        waker: Option<Waker>,
+        extras: Option<Box<Extras>>,
+    ) -> Self {
         Self {
             key,
-            weight: terms.weight,
-            priority: terms.priority,
-            always_enforced,
-            waker: None,
+            weight: call.terms.weight,
+            priority: call.terms.priority,
+            always_enforced: call.mode == Mode::Blocking,
+            waker,
             verdict: None,
             in_lane: Links::default(),
             in_level: Links::default(),
-            extras: None,
+            extras,
         }
     }
 
