@@ -116,7 +116,7 @@ async fn serve(
         sleep(Duration::from_secs(1)).await;
     };
     tokio::select! {
-        served = server => Ok(served?),
+        result = server => Ok(result?),
         () = last_responses => Ok(()),
     }
 }

@@ -63,8 +63,8 @@ mod reserves {
     async fn a_member_that_floods_leaves_the_others_their_reserves() {
         let _sandbox = Sandbox::new();
         main().unwrap();
-        let flood = |name| Vec::from_iter((0..100).flat_map(|_| pool(name).try_acquire()));
-        let held = ["ads", "search", "feed"].map(flood);
+        let flood = |name| (0..100).flat_map(|_| pool(name).try_acquire()).collect();
+        let held: [Vec<_>; 3] = ["ads", "search", "feed"].map(flood);
         assert_eq!(held.each_ref().map(Vec::len), [40, 10, 10]);
     }
 }
