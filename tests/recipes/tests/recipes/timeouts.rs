@@ -50,10 +50,11 @@ async fn runaway_queries_keep_to_five_connections_and_give_them_back() {
         .max_connections(10)
         .acquire_timeout(5 * SECOND);
     let db = db.connect(&server.url).await.unwrap();
+    let observer = sqlx::PgPool::connect(&server.url).await.unwrap();
     let running = async || {
         let count = "SELECT count(*) FROM pg_stat_activity WHERE query = $1 AND state = 'active'";
         let count = sqlx::query_scalar::<_, i64>(count).bind(RUNAWAY);
-        count.fetch_one(&db).await.unwrap()
+        count.fetch_one(&observer).await.unwrap()
     };
 
     // Callers give up after a second, so each round would add five if the permits left with them.
@@ -62,6 +63,7 @@ async fn runaway_queries_keep_to_five_connections_and_give_them_back() {
         let round = join_all([RUNAWAY; 20].map(|query| caller(db.clone(), query)));
         assert!(round.await.iter().all(Result::is_err));
         most = most.max(running().await);
+        sqlx::query("SELECT 1").execute(&db).await.unwrap();
         sleep(SECOND / 20).await;
         assert!(start.elapsed() < 45 * SECOND, "no permit came back");
     }
