@@ -58,7 +58,7 @@ struct Reader {
 impl Reader {
     fn deeper<E: Error>(self) -> Result<Self, E> {
         if self.depth == DEEPEST {
-            let text = format_args!("the settings are nested too deeply; {LAYOUT}");
+            let text = format!("the settings are nested too deeply; {LAYOUT}");
             return Err(E::custom(text));
         }
         let depth = self.depth + 1;
