@@ -51,3 +51,7 @@ pub fn percentile(times: impl IntoIterator<Item = Duration>, percent: usize) -> 
 pub fn percent(part: usize, whole: usize) -> f64 {
     100.0 * part as f64 / whole.max(1) as f64
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/fleet.md")]
+mod fleet_manual {}

@@ -1,5 +1,7 @@
 //! The outside-limit seam, for `bulkhead-redis` and `bulkhead-testing`.
 
+use std::sync::Arc;
+
 use tokio::time::Instant;
 
 use crate::engine::Engine;
@@ -66,10 +68,15 @@ impl Target {
             .locked(|scheduler, id, step| scheduler.end_holds(id, began_by, step));
     }
 
-    /// Calls on hold too.
-    pub fn reject_waiters(&self, reason: Reason) {
+    /// Rejects the waiters that are heavier than `weight`, calls on hold too.
+    pub fn reject_heavier(&self, weight: usize, reason: Reason) {
         self.0
-            .locked(|scheduler, id, step| scheduler.reject_waiters(id, reason, step));
+            .locked(|scheduler, id, step| scheduler.reject_heavier(id, weight, reason, step));
+    }
+
+    /// Whether every other handle, permit and waiter is gone. Never true of a global pool.
+    pub fn is_last_handle(&self) -> bool {
+        matches!(&self.0, Shared::Counted(engine) if Arc::strong_count(engine) == 1)
     }
 
     pub fn close(&self) {

@@ -84,6 +84,21 @@ impl Scheduler {
         }
     }
 
+    pub(crate) fn reject_heavier(
+        &mut self,
+        id: MemberId,
+        weight: usize,
+        reason: Reason,
+        step: &mut Step<'_>,
+    ) {
+        for waiter in self.members[id].queue.undecided() {
+            if self.members[id].queue.waiters[waiter].weight > weight {
+                self.decide(id, waiter, Verdict::Refused(reason.into()), step);
+            }
+        }
+        self.serve(id, step);
+    }
+
     pub(super) fn screen_by_limiters(
         &mut self,
         id: MemberId,

@@ -1,0 +1,85 @@
+//! What a cap costs a call, and what its script costs Redis. It starts `redis-server`.
+
+#[path = "../tests/fleet/redis_server.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod redis_server;
+
+use std::time::{Duration, Instant};
+
+use bulkhead_benches::{Driver, compare, runtime, time};
+use bulkhead_core::Pool;
+use bulkhead_redis::Fleet;
+use redis::{Connection, InfoDict, Script};
+
+use crate::redis_server::Redis;
+
+fn main() {
+    let redis = Redis::start("");
+    calls(&redis);
+    println!("\nThe script, as timed by Redis, sweeps included");
+    for is_scarce in [false, true] {
+        for replicas in [200, 2000] {
+            script(&redis, replicas, is_scarce);
+        }
+    }
+}
+
+fn calls(redis: &Redis) {
+    let [plain, capped] = ["plain", "capped"].map(|name| Pool::builder(name).max(100).register());
+    let (plain, capped) = (plain.unwrap(), capped.unwrap());
+    let fleet = Fleet::new(&redis.url(), "bench").unwrap();
+    let cap = fleet.cap(&capped, 100).longest_call(Duration::from_secs(1));
+    runtime().block_on(cap.start().unwrap().ready());
+    let run = |pool: &Pool, calls| {
+        time(|| Driver::AwaitedInALoop.drive(calls, true, async || pool.run(async {}).await))
+    };
+    compare(
+        "A call on a permit that is already here",
+        100_000,
+        &[
+            ("with a cap", &|calls| run(&capped, calls)),
+            ("without", &|calls| run(&plain, calls)),
+        ],
+    );
+}
+
+/// The replicas take turns to want a permit and to hand it back, for longer than two leases.
+fn script(redis: &Redis, replicas: usize, is_scarce: bool) {
+    let script = Script::new(include_str!("../src/protocol/ledger.lua"));
+    let limit = if is_scarce {
+        replicas / 10
+    } else {
+        replicas * 10
+    };
+    let mut connection = redis.connect().unwrap();
+    let (mut seq, mut held) = (0, vec![0; replicas]);
+    let mut run = |connection: &mut Connection, seconds| {
+        let start = Instant::now();
+        while start.elapsed().as_secs() < seconds {
+            seq += 1;
+            for (replica, held) in held.iter_mut().enumerate() {
+                let wanted = usize::from(*held == 0);
+                let mut call = script.key("ledger");
+                call.key("line")
+                    .arg(format!("{replica:032x}"))
+                    .arg("server");
+                call.arg(&[seq, 0, 0, 0, limit, 4000, 0, 0, 0, wanted, wanted, 0, 1, 1][..]);
+                *held = call.invoke::<[usize; 12]>(connection).unwrap()[5];
+            }
+        }
+    };
+    redis.run("FLUSHALL");
+    run(&mut connection, 2);
+    redis.run("CONFIG RESETSTAT");
+    run(&mut connection, 6);
+    let stats: InfoDict = redis.try_run("INFO commandstats").unwrap();
+    let stats: String = stats.get("cmdstat_evalsha").unwrap();
+    let micros = stats
+        .split(',')
+        .find_map(|stat| stat.strip_prefix("usec_per_call="));
+    let permits = if is_scarce { "scarce" } else { "plentiful" };
+    println!(
+        "  {replicas:>4} replicas, permits {permits:9} {:>8} µs",
+        micros.unwrap()
+    );
+}

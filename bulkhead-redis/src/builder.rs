@@ -1,0 +1,103 @@
+//! A cap's settings, and its start.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_core::Pool;
+use tokio::sync::watch;
+
+use crate::cap::Cap;
+use crate::driver::{Bell, Driver, Health};
+use crate::error::{Error, Problem};
+use crate::fleet::Fleet;
+use crate::protocol::replica::Settings;
+use crate::seat::Seat;
+
+const LONGEST_SETTING: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// A cap that has not started, from [`Fleet::cap`]. It needs [`longest_call`](Self::longest_call).
+#[derive(Debug)]
+#[must_use = "a cap does nothing until `start` is called"]
+pub struct CapBuilder {
+    fleet: Fleet,
+    pool: Pool,
+    settings: Settings,
+}
+
+impl CapBuilder {
+    pub(crate) fn new(fleet: Fleet, pool: Pool, limit: usize) -> Self {
+        Self {
+            fleet,
+            pool,
+            settings: Settings::new(limit, Duration::ZERO),
+        }
+    }
+
+    /// How long after its lease a silent replica's calls are still counted. It has no default.
+    ///
+    /// Give the longest time from a permit's grant to the end of its work at the dependency, which
+    /// is usually the client's timeout. A longer call on a replica that reaches Redis stays counted.
+    /// If this is too short, a crash can overrun the cap. The longer it is, the longer a crashed
+    /// replica's permits lie unused, and the longer the fleet runs below its cap after Redis has
+    /// lost data.
+    pub fn longest_call(mut self, longest: Duration) -> Self {
+        self.settings.longest_call = longest;
+        self
+    }
+
+    /// The longest that a call which finds no permit here waits for the fleet's answer. The default
+    /// is 50 ms; allow about four round trips to Redis.
+    pub fn answer_within(mut self, wait: Duration) -> Self {
+        self.settings.answer_within = wait.min(LONGEST_SETTING);
+        self
+    }
+
+    /// Lets this replica use up to `permits` while it has no lease, and until the fleet has
+    /// recovered. The default is 0. Any more gives up the guarantee: every replica may use as many.
+    pub fn when_unreachable(mut self, permits: usize) -> Self {
+        self.settings.when_unreachable = permits;
+        self
+    }
+
+    /// From now on, the pool's calls also need the fleet's permits. It connects in the background,
+    /// so it works while Redis is down, and outside a runtime.
+    ///
+    /// # Errors
+    ///
+    /// If `longest_call` is missing, zero or above 30 days, the pool is a parent or already has a
+    /// cap, or the system refuses a thread. The pool is then unchanged.
+    pub fn start(self) -> Result<Cap, Error> {
+        let (name, longest) = (self.pool.name(), self.settings.longest_call);
+        if longest.is_zero() || longest > LONGEST_SETTING {
+            return Err(Problem::LongestCall(name.to_owned()).into());
+        }
+        let thread = self.fleet.thread()?;
+        let bell = Arc::new(Bell::default());
+        let seat = Seat::take(&self.pool, self.settings, bell.waker())?;
+        let (health, health_watch) = watch::channel(Health::default());
+        let (leaving, mut leave_watch) = watch::channel(None::<Pool>);
+        let drained = async move {
+            let closed = leave_watch.wait_for(Option::is_some).await;
+            match closed.ok().and_then(|pool| pool.clone()) {
+                Some(pool) => pool.drained().await,
+                None => pending().await,
+            }
+        };
+        thread.run(Driver {
+            pool: name.to_owned(),
+            seat: seat.clone(),
+            link: self.fleet.link(name),
+            bell: bell.clone(),
+            health,
+            drained: Box::pin(drained),
+        });
+        Ok(Cap {
+            pool: self.pool,
+            seat,
+            driver: bell.waker(),
+            health: health_watch,
+            leaving,
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! The handle to a running cap.
+
+use std::fmt;
+use std::task::Waker;
+
+use bulkhead_core::Pool;
+use tokio::sync::watch;
+
+use crate::driver::Health;
+use crate::protocol::replica::Event;
+use crate::seat::Seat;
+
+/// One replica's part in a cap. Clones share it, and dropping them changes nothing: the cap lasts
+/// as long as its pool.
+#[derive(Clone)]
+pub struct Cap {
+    pub(crate) pool: Pool,
+    pub(crate) seat: Seat,
+    pub(crate) driver: Waker,
+    pub(crate) health: watch::Receiver<Health>,
+    /// Lends the driver the pool to drain. Until then it must not keep the pool alive.
+    pub(crate) leaving: watch::Sender<Option<Pool>>,
+}
+
+/// What a replica knows of its cap, from [`Cap::status`]. Figures about the others are as of the
+/// last answer from Redis.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// Whether Redis is answering.
+    pub connected: bool,
+    /// Why it is not, such as a refused password. `None` while the first attempt is under way.
+    pub problem: Option<String>,
+    /// The cap in force: the smallest of the replicas' limits.
+    pub limit: usize,
+    /// How much of it can be granted: 0 in the first second of a new cap, and less than `limit` for
+    /// a while after Redis has lost data.
+    pub usable: usize,
+    /// The permits that this replica has, in use or idle.
+    pub held: usize,
+    /// The permits that this replica's calls are using.
+    pub in_use: usize,
+    /// The permits that all replicas have, silent ones included.
+    pub held_by_all: usize,
+    /// How many replicas have a lease.
+    pub replicas: usize,
+}
+
+impl Cap {
+    /// Waits until the fleet can grant permits, or this replica has left.
+    ///
+    /// A new cap is quiet for its first second. Without Redis this waits for ever, so give it a
+    /// timeout if the service must start regardless.
+    pub async fn ready(&self) {
+        _ = self.health.clone().wait_for(|health| health.is_ready).await;
+    }
+
+    /// What this replica holds, and whether it is connected. All zero once it has left.
+    #[must_use]
+    pub fn status(&self) -> Status {
+        let problem = self.health.borrow().problem.clone();
+        let status = self.seat.inspect(|replica, load, now| Status {
+            connected: replica.is_connected(now),
+            problem: problem.filter(|_| replica.is_lost(now)),
+            limit: replica.cap(),
+            usable: replica.last_reply().usable,
+            held: replica.held(now),
+            in_use: load.in_use,
+            held_by_all: replica.last_reply().fleet_held,
+            replicas: replica.last_reply().replicas,
+        });
+        status.unwrap_or_default()
+    }
+
+    /// Changes this replica's figure for the cap. The smallest in the fleet holds, so lowering one
+    /// is enough, and raising takes them all. No permit is revoked.
+    ///
+    /// At 0, every call gets `FleetFull`.
+    pub fn set_limit(&self, limit: usize) {
+        self.tell(Event::SetLimit(limit));
+    }
+
+    /// Closes the pool, hands its permits back as its calls end, and completes after the last.
+    ///
+    /// Waiters keep their places. If Redis is down, it does not wait for it: the permits come back
+    /// as a crashed replica's do. Once polled, leaving goes on even if the future is dropped.
+    /// Awaiting it while holding one of the pool's permits never completes.
+    pub async fn leave(&self) {
+        self.pool.close();
+        self.tell(Event::Closed);
+        self.leaving.send_replace(Some(self.pool.clone()));
+        _ = self.health.clone().wait_for(|_| false).await;
+    }
+
+    fn tell(&self, event: Event) {
+        self.seat.tell(event);
+        self.driver.wake_by_ref();
+    }
+}
+
+impl fmt::Debug for Cap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cap")
+            .field("pool", &self.pool.name())
+            .field("status", &self.status())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,85 @@
+//! One cap across all the replicas of a service, for a `bulkhead-core` pool.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! use bulkhead_core::{Rejected, bulkhead};
+//! use bulkhead_redis::Fleet;
+//!
+//! #[bulkhead(pool = "vendor", max = 10)]
+//! async fn quote() -> Result<(), Rejected> {
+//!     Ok(())
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let fleet = Fleet::new("redis://cache:6379", "shop")?;
+//! let vendor = bulkhead_core::pool("vendor").ok_or("no such pool")?;
+//! let cap = fleet.cap(&vendor, 10).longest_call(Duration::from_secs(10)).start()?;
+//! cap.ready().await;
+//!
+//! // At most ten of these run at once, however many replicas there are.
+//! quote().await?;
+//!
+//! cap.leave().await;
+//! # Ok(()) }
+//! ```
+//!
+//! # Calls
+//!
+//! The pool's own settings still apply to its process, and keys stay per process. A call that the
+//! pool would admit also needs the fleet's permits, all of its weight at once.
+//!
+//! - While permits are plentiful, each replica keeps some spare, and calls do not wait for Redis.
+//! - A call that finds none here waits for the fleet's answer: one round trip, or about three if
+//!   idle permits must be recalled, and [50 ms](CapBuilder::answer_within) at most. Then it gets
+//!   `FleetFull`. If its pool's queue has a place, it waits there instead.
+//! - A freed permit goes to the replica that holds fewest, and then to the one that has waited
+//!   longest. Priorities order the waiters of one replica only. A replica below its fair share that
+//!   is refused twice in a row holds its next calls for the whole 50 ms.
+//! - `try_acquire` and `sync` never wait. A miss fetches a permit and keeps it for 250 ms, for the
+//!   next try, so they suit a cap that is seldom near full.
+//! - A weight above the cap is `Oversized`. `force` and a permit's growth are reported, and hold the
+//!   others back, but can pass the cap.
+//! - Under `enforce = false`, calls that the fleet would refuse are let through.
+//!
+//! # The guarantee
+//!
+//! The permits in use across the fleet never pass the cap, whatever replicas crash, pause or lose
+//! touch, and even if Redis restarts empty or fails over to a stale copy, provided that:
+//!
+//! - a call on a replica that has gone silent ends within [`longest_call`](CapBuilder::longest_call)
+//!   of its permit's grant;
+//! - one primary at a time takes writes, and its clock does not jump forward;
+//! - replicas' monotonic clocks keep running (on Linux they stop while a machine is suspended);
+//! - if all data is lost, a replica that was in touch just before reaches Redis within a second of
+//!   the first that does. To a fleet of only new replicas, a loss looks like a first start.
+//!
+//! A replica admits calls for 3 s after sending a request that was answered, and renews twice a
+//! second. Redis counts its permits for that lease plus `longest_call`. For as long after a loss of
+//! data, a restart or a failover, only the permits that survivors can prove they held circulate.
+//!
+//! # Logs
+//!
+//! Through `tracing`, with the target `bulkhead`: one warning when Redis is lost, with the cause, and
+//! one line when it is back.
+//!
+#![doc = include_str!("protocol/format.md")]
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod builder;
+mod cap;
+mod driver;
+mod error;
+mod fleet;
+mod link;
+mod protocol;
+mod seat;
+#[cfg(test)]
+mod simulation;
+
+pub use crate::builder::CapBuilder;
+pub use crate::cap::{Cap, Status};
+pub use crate::error::Error;
+pub use crate::fleet::Fleet;

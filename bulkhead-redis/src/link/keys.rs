@@ -1,0 +1,65 @@
+//! A cap's names in Redis.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// Nothing that is left can end a name or a hash tag, or act as a pattern in an ACL.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+#[derive(Clone, Debug)]
+pub(crate) struct Keys {
+    /// Also the channel for recalls.
+    pub(crate) ledger: String,
+    pub(crate) line: String,
+    /// This replica's field in the ledger.
+    pub(crate) replica: String,
+}
+
+impl Keys {
+    pub(crate) fn new(namespace: &str, pool: &str, replica: u128) -> Self {
+        let [namespace, pool] = [namespace, pool].map(|name| utf8_percent_encode(name, ESCAPED));
+        // The braces put both keys in one slot of a cluster.
+        let ledger = format!("bulkhead:{{{namespace}:{pool}}}");
+        Self {
+            line: format!("{ledger}:line"),
+            ledger,
+            replica: format!("{replica:032x}"),
+        }
+    }
+
+    /// The channel for hints to this replica alone.
+    pub(crate) fn own_channel(&self) -> String {
+        format!("{}:{}", self.ledger, self.replica)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn plain_names_stay_readable() {
+        let keys = Keys::new("shop", "e-mail", 10);
+        assert_eq!(keys.ledger, "bulkhead:{shop:e-mail}");
+        assert_eq!(keys.line, "bulkhead:{shop:e-mail}:line");
+        assert_eq!(
+            Keys::new("a:b", "{é}\n", 0).ledger,
+            "bulkhead:{a%3Ab:%7B%C3%A9%7D%0A}"
+        );
+    }
+
+    #[test]
+    fn different_names_never_share_a_key() {
+        let names = [
+            "a", "b", "a:b", "b:a", "a:", ":a", "a%3A", "a}", "a}:line", "{a}", "A",
+        ];
+        let mut seen = HashSet::new();
+        for namespace in names {
+            for pool in names {
+                let keys = Keys::new(namespace, pool, 0);
+                assert!(seen.insert(keys.ledger) && seen.insert(keys.line));
+            }
+        }
+    }
+}

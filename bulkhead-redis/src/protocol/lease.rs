@@ -1,0 +1,136 @@
+//! What a replica may hold, until when, and what it can prove if the ledger is lost.
+//!
+//! The replica's half of the guarantee is all here. The ledger counts at least the allowance, so
+//! the allowance falls before Redis is told, and rises only when Redis has answered.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::protocol::message::{Reply, Request};
+
+/// How long calls are admitted after an answered request was sent. The script has the same figure.
+pub(crate) const LEASE: Duration = Duration::from_secs(3);
+
+#[derive(Debug)]
+pub(crate) struct Lease {
+    allowance: usize,
+    ends: Instant,
+    /// How long the ledger keeps this replica's record after hearing from it.
+    keep: Duration,
+    last_sent: u64,
+    answer: Option<Answer>,
+    /// The least that the ledger can be counting for this replica, whichever of the requests before
+    /// the last reached it.
+    counted: usize,
+    /// The allowance in the last request, if that has had no answer.
+    unanswered: Option<usize>,
+    /// What a lost ledger was counting, until the new one has been told.
+    proof: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Answer {
+    seq: u64,
+    asked_at: Instant,
+    epoch: u64,
+    fleet_keep: Duration,
+}
+
+impl Lease {
+    /// A lease on nothing, which stands until the first answer is overdue.
+    pub(crate) fn new(longest_call: Duration, overdue: Instant) -> Self {
+        Self {
+            allowance: 0,
+            ends: overdue,
+            keep: LEASE + longest_call,
+            last_sent: 0,
+            answer: None,
+            counted: 0,
+            unanswered: None,
+            proof: 0,
+        }
+    }
+
+    /// Judged by the caller's clock reading, since a process that was paused may admit calls before
+    /// any timer of its own has run.
+    #[inline]
+    pub(crate) fn allowance(&self, now: Instant) -> usize {
+        if now < self.ends { self.allowance } else { 0 }
+    }
+
+    #[inline]
+    pub(crate) fn ends(&self) -> Instant {
+        self.ends
+    }
+
+    /// Stops waiting for the first answer.
+    pub(crate) fn give_up_if_unanswered(&mut self, now: Instant) {
+        if self.answer.is_none() {
+            self.ends = self.ends.min(now);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lower(&mut self, to: impl FnOnce(usize) -> usize) {
+        self.allowance = self.allowance.min(to(self.allowance));
+    }
+
+    /// Starts the next request. The caller adds what it uses and wants.
+    pub(crate) fn request(&mut self, now: Instant) -> Request {
+        self.allowance = self.allowance(now);
+        if let Some(allowance) = self.unanswered.replace(self.allowance) {
+            self.counted = self.counted.min(allowance);
+        }
+        self.last_sent += 1;
+        // After so long, a ledger may simply have expired. To call that a loss would prolong every
+        // long outage, so the replica comes back as a new one.
+        let answer = (self.answer).filter(|answer| now < answer.asked_at + answer.fleet_keep);
+        Request {
+            seq: self.last_sent,
+            answered: answer.map_or(0, |answer| answer.seq),
+            epoch: answer.map_or(0, |answer| answer.epoch),
+            proof: self.proof,
+            keep: self.keep,
+            fleet_keep: answer.map_or(Duration::ZERO, |answer| answer.fleet_keep),
+            owned: self.allowance,
+            ..Request::default()
+        }
+    }
+
+    /// Takes the reply to the last request.
+    pub(crate) fn renew(
+        &mut self,
+        request: &Request,
+        asked_at: Instant,
+        reply: &Reply,
+        now: Instant,
+    ) {
+        // The script believes what a request claims to own. That holds only if the record cannot
+        // have expired meanwhile, and its permits gone to others.
+        let on_record = (self.answer).is_some_and(|answer| now < answer.asked_at + self.keep);
+        let same_ledger = request.epoch == reply.epoch;
+        self.proof = if on_record && !same_ledger {
+            self.counted
+        } else {
+            0
+        };
+        self.counted = if on_record || request.owned == 0 {
+            reply.allowance
+        } else {
+            0
+        };
+        // What was given up while the request was on its way is promised to others.
+        let given_up = request.owned.saturating_sub(self.allowance);
+        self.allowance = self.counted.saturating_sub(given_up);
+        // The ledger's clock for this record started no sooner than the request left.
+        self.ends = asked_at + LEASE;
+        self.unanswered = None;
+        self.answer = Some(Answer {
+            seq: request.seq,
+            asked_at,
+            epoch: reply.epoch,
+            fleet_keep: reply.fleet_keep,
+        });
+    }
+}

@@ -1,0 +1,5 @@
+//! The protocol, without I/O: a replica's state machine, and the script that it talks to.
+
+pub(crate) mod lease;
+pub(crate) mod message;
+pub(crate) mod replica;

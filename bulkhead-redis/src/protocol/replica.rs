@@ -1,0 +1,479 @@
+//! When a replica asks Redis, for how much, and what it tells calls meanwhile.
+//!
+//! Events and the pool's load go in, and [`Replica::next`] says what to do. Nothing here can break
+//! the cap: that is up to the [`Lease`].
+
+use std::mem;
+use std::time::Duration;
+
+use bulkhead_core::__private::limit::Load;
+use bulkhead_core::Reason;
+use tokio::time::Instant;
+
+use crate::protocol::lease::Lease;
+use crate::protocol::message::{Hint, Reply, Request};
+
+const RENEWAL: Duration = Duration::from_millis(500);
+/// How often a short replica asks, in case a hint was lost.
+const POLL: Duration = Duration::from_millis(100);
+/// How long an answer of "full" stands for new calls.
+const FULL_FOR: Duration = Duration::from_millis(5);
+/// How long a permit is kept for the next try of a call that could not wait.
+const WISH_FOR: Duration = Duration::from_millis(250);
+/// After this many refusals in a row, a replica insists on its share for `INSIST_FOR`.
+const REFUSALS_TO_INSIST: u32 = 2;
+const INSIST_FOR: Duration = Duration::from_secs(1);
+/// Meanwhile, it keeps a freed permit of its share for this long after each call that missed.
+const KEEP_FOR: Duration = Duration::from_millis(20);
+/// The bounds on the wait for a reply.
+const LEAST_PATIENCE: Duration = Duration::from_millis(100);
+const MOST_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub(crate) limit: usize,
+    pub(crate) longest_call: Duration,
+    pub(crate) answer_within: Duration,
+    pub(crate) when_unreachable: usize,
+}
+
+impl Settings {
+    pub(crate) fn new(limit: usize, longest_call: Duration) -> Self {
+        Self {
+            limit,
+            longest_call,
+            answer_within: Duration::from_millis(50),
+            when_unreachable: 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Event {
+    Connected,
+    Reply(Reply),
+    Hint(Hint),
+    /// The connection is gone, and any request with it. `for_now` if another may follow at once.
+    Failed {
+        for_now: bool,
+    },
+    SetLimit(usize),
+    /// The pool has closed, so no permit need be kept for new calls.
+    Closed,
+    /// Its last call has ended.
+    Drained,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Action {
+    /// With how long to wait for the reply.
+    Send(Request, Duration),
+    /// Ends the holds that began by then.
+    EndHolds(Instant),
+    /// Refuses the waiters above this weight.
+    RejectHeavier(usize, Reason),
+    /// Nothing is due before then, unless the load changes or an event comes.
+    Sleep(Instant),
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Line {
+    Down,
+    Free,
+    /// With a recall that came meanwhile, and may concern what the reply brings.
+    Awaiting(Option<Hint>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Life {
+    Open,
+    Closed,
+    Drained,
+    Left,
+}
+
+/// Permits wanted for a call that has come and gone.
+#[derive(Clone, Copy, Debug)]
+struct Wish {
+    level: usize,
+    weight: usize,
+    until: Instant,
+}
+
+#[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
+pub(crate) struct Replica {
+    settings: Settings,
+    lease: Lease,
+    line: Line,
+    /// Reconnecting has failed too, and nothing has been answered since.
+    lost: bool,
+    life: Life,
+    in_use: usize,
+    request: Request,
+    asked_at: Instant,
+    reply: Reply,
+    must_ask: bool,
+    patience: Duration,
+    wish: Option<Wish>,
+    /// The weight that the fleet last had no room for, and until when to assume so.
+    full: Option<(usize, Instant)>,
+    /// Set by an answer of "full", until the held calls have been told.
+    refuse_held: bool,
+    refusals: u32,
+    insists_until: Instant,
+    /// The lease has ended, and the fleet has not been back to normal since.
+    stranded: bool,
+    /// The heaviest waiter that there can be.
+    screened_to: usize,
+}
+
+impl Replica {
+    pub(crate) fn new(settings: Settings, now: Instant) -> Self {
+        Self {
+            settings,
+            lease: Lease::new(settings.longest_call, now + MOST_PATIENCE),
+            line: Line::Down,
+            lost: false,
+            life: Life::Open,
+            in_use: 0,
+            request: Request::default(),
+            asked_at: now,
+            reply: Reply {
+                cap: settings.limit,
+                ..Reply::default()
+            },
+            must_ask: true,
+            patience: MOST_PATIENCE,
+            wish: None,
+            full: None,
+            refuse_held: false,
+            refusals: 0,
+            insists_until: now,
+            stranded: false,
+            screened_to: usize::MAX,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn cap(&self) -> usize {
+        self.reply.cap.min(self.settings.limit)
+    }
+
+    pub(crate) fn last_reply(&self) -> &Reply {
+        &self.reply
+    }
+
+    #[inline]
+    pub(crate) fn is_unreachable(&self, now: Instant) -> bool {
+        now >= self.lease.ends()
+    }
+
+    /// Whether Redis answers. One reconnection does not count as an outage.
+    pub(crate) fn is_connected(&self, now: Instant) -> bool {
+        self.reply.epoch != 0 && !self.is_lost(now)
+    }
+
+    /// Whether the fleet can grant, or has nothing to grant because its cap is 0.
+    pub(crate) fn is_ready(&self, now: Instant) -> bool {
+        self.is_connected(now) && (self.reply.usable > 0 || self.reply.settled)
+    }
+
+    pub(crate) fn is_lost(&self, now: Instant) -> bool {
+        self.lost || self.is_unreachable(now)
+    }
+
+    /// The fleet's permits that are here, in use or idle.
+    pub(crate) fn held(&self, now: Instant) -> usize {
+        self.lease.allowance(now)
+    }
+
+    #[inline]
+    pub(crate) fn room(&self, now: Instant) -> usize {
+        let allowance = self.lease.allowance(now);
+        if self.stranded || self.is_unreachable(now) {
+            allowance.max(self.settings.when_unreachable.min(self.cap()))
+        } else {
+            allowance
+        }
+    }
+
+    /// Refuses a call that no wait would help.
+    #[inline]
+    pub(crate) fn screen(&self, weight: usize, now: Instant) -> Option<Reason> {
+        if self.cap() == 0 {
+            Some(Reason::FleetFull)
+        } else if weight > self.cap() {
+            Some(Reason::Oversized)
+        } else if weight > self.settings.when_unreachable && self.is_unreachable(now) {
+            Some(Reason::FleetUnreachable)
+        } else {
+            None
+        }
+    }
+
+    /// Why a call does not fit in [`room`](Self::room).
+    pub(crate) fn reason(&self, now: Instant) -> Reason {
+        if self.is_unreachable(now) {
+            Reason::FleetUnreachable
+        } else {
+            Reason::FleetFull
+        }
+    }
+
+    /// A new call found no permit here. Returns whether to hold it for the fleet's answer.
+    pub(crate) fn missed(&mut self, weight: usize, can_wait: bool, now: Instant) -> bool {
+        if self.is_lost(now) {
+            return false;
+        }
+        if !can_wait || self.settings.answer_within.is_zero() {
+            self.wish = Some(Wish {
+                level: self.in_use.saturating_add(weight),
+                weight,
+                until: now + WISH_FOR,
+            });
+            return false;
+        }
+        if now < self.insists_until && self.wish.is_none_or(|wish| wish.until < now + KEEP_FOR) {
+            // Otherwise a permit that it frees goes to a replica whose calls never pause.
+            self.wish = Some(Wish {
+                level: self.in_use.min(self.reply.share),
+                weight,
+                until: now + KEEP_FOR,
+            });
+        }
+        let is_full = (self.full).is_some_and(|(refused, until)| weight >= refused && now < until);
+        !is_full || self.insists(now)
+    }
+
+    #[inline]
+    pub(crate) fn in_use_changed(&mut self, in_use: usize) {
+        let before = mem::replace(&mut self.in_use, in_use);
+        if in_use > before {
+            self.refusals = 0;
+        } else if self.reply.others_short && !matches!(self.line, Line::Down) {
+            // Otherwise this replica's next call would take the permit, every time.
+            let (share, freed) = (self.reply.share, before - in_use);
+            (self.lease).lower(|allowance| allowance.saturating_sub(freed).max(share));
+        }
+    }
+
+    /// A replica below its share that keeps being refused holds its calls for their whole wait, so
+    /// that it is in line when a permit comes free. Reserving a permit instead would leave it idle.
+    fn insists(&self, now: Instant) -> bool {
+        now < self.insists_until && self.in_use < self.reply.share.max(1)
+    }
+
+    pub(crate) fn handle(&mut self, event: Event, now: Instant) {
+        match event {
+            Event::Connected => (self.line, self.must_ask) = (Line::Free, true),
+            Event::Reply(reply) => self.answered(reply, now),
+            Event::Hint(hint) => self.hinted(hint),
+            Event::Failed { for_now } => {
+                self.line = Line::Down;
+                self.patience = (self.patience * 2).min(MOST_PATIENCE);
+                if !for_now {
+                    self.lost = true;
+                    self.lease.give_up_if_unanswered(now);
+                }
+            }
+            Event::SetLimit(limit) => {
+                (self.settings.limit, self.must_ask) = (limit, true);
+                if self.reply.epoch == 0 {
+                    self.reply.cap = limit;
+                }
+            }
+            Event::Closed => self.life = self.life.max(Life::Closed),
+            Event::Drained => (self.life, self.must_ask) = (Life::Drained, true),
+        }
+    }
+
+    fn hinted(&mut self, hint: Hint) {
+        if hint == Hint::Ask {
+            self.must_ask = true;
+        } else if let Line::Awaiting(recall) = &mut self.line {
+            *recall = (*recall).max(Some(hint));
+        } else {
+            let may_hoard = self.reply.allowance > 0 && !self.reply.others_short;
+            self.must_ask |= self.reply.spare > 0 || (hint == Hint::RecallShare && may_hoard);
+            self.reply.spare = 0;
+        }
+    }
+
+    fn answered(&mut self, reply: Reply, now: Instant) {
+        let Line::Awaiting(recall) = mem::replace(&mut self.line, Line::Free) else {
+            return;
+        };
+        self.lease.renew(&self.request, self.asked_at, &reply, now);
+        (self.reply, self.lost) = (reply, false);
+        self.patience = (LEAST_PATIENCE + (now - self.asked_at) * 4).min(MOST_PATIENCE);
+        self.stranded &= !reply.settled;
+        self.full = None;
+        if !self.request.stays {
+            self.life = Life::Left;
+        } else if self.request.epoch != 0 && self.request.epoch != reply.epoch {
+            // A new ledger grants nothing until it has the proof.
+            self.must_ask = true;
+        } else if self.lacks_next() && !reply.others_idle {
+            self.full = Some((self.request.next_weight, now + FULL_FOR));
+            self.refusals = self.refusals.saturating_add(1);
+            let is_starving = self.refusals >= REFUSALS_TO_INSIST || self.insists(now);
+            if is_starving && reply.usable > 0 {
+                self.insists_until = now + INSIST_FOR;
+            }
+            self.refuse_held = true;
+        }
+        if let Some(recall) = recall {
+            self.hinted(recall);
+        }
+    }
+
+    /// Whether the last reply left some of the request unmet, so that the replica is in line.
+    #[inline]
+    fn lacks_next(&self) -> bool {
+        let wants = self.request.used.saturating_add(self.request.wanted);
+        self.request.wanted > 0 && wants > self.reply.allowance
+    }
+
+    /// The weight wanted on top of what is in use, and the part that is of use only whole.
+    #[inline]
+    fn wants(&self, load: &Load, now: Instant) -> (usize, usize) {
+        let (wished, weight) = match self.wish {
+            Some(wish) if now < wish.until => {
+                let fair = self.reply.share.max(wish.weight);
+                let level = if self.reply.others_short {
+                    wish.level.min(fair)
+                } else {
+                    wish.level
+                };
+                (level.saturating_sub(load.in_use), wish.weight)
+            }
+            _ => (0, 0),
+        };
+        if load.wanted > 0 {
+            (load.wanted, load.next_weight)
+        } else {
+            (wished, weight.min(wished))
+        }
+    }
+
+    #[inline]
+    fn spare(&self) -> usize {
+        if self.life == Life::Open {
+            self.reply.spare
+        } else {
+            0
+        }
+    }
+
+    /// When the next request is due, on a free line.
+    #[inline]
+    fn ask_at(&self, load: &Load, now: Instant) -> Instant {
+        let (wanted, next_weight) = self.wants(load, now);
+        let allowance = self.lease.allowance(now);
+        let idle = allowance.saturating_sub(load.in_use);
+        let (is_short, was_short) = (wanted > idle, self.lacks_next());
+        let idle_is_amiss = if is_short {
+            // Too few for the next call, so of no use here.
+            next_weight != self.request.next_weight || (1..next_weight).contains(&idle)
+        } else {
+            !(self.spare() / 2..=self.spare() * 2).contains(&(idle - wanted))
+        };
+        let counted = self.reply.allowance.max(self.request.used);
+        if self.must_ask
+            || is_short != was_short
+            || idle_is_amiss
+            || allowance.max(load.in_use) != counted
+        {
+            now
+        } else if is_short || !self.reply.settled {
+            self.asked_at + POLL
+        } else {
+            self.asked_at + RENEWAL
+        }
+    }
+
+    /// When [`next`](Self::next) will have something to do, if nothing changes.
+    #[inline]
+    pub(crate) fn due(&self, load: &Load, now: Instant) -> Instant {
+        let mut due = match self.line {
+            Line::Free => self.ask_at(load, now),
+            Line::Down | Line::Awaiting(_) => now + RENEWAL,
+        };
+        if let Some(wish) = self.wish {
+            due = due.min(wish.until);
+        }
+        if let Some(began) = load.oldest_hold {
+            due = due.min(began + self.settings.answer_within);
+        }
+        if now < self.lease.ends() {
+            due.min(self.lease.ends())
+        } else {
+            due
+        }
+    }
+
+    pub(crate) fn next(&mut self, load: &Load, now: Instant) -> Action {
+        let is_unreachable = self.is_unreachable(now);
+        self.stranded |= is_unreachable;
+        self.wish = self.wish.filter(|wish| now < wish.until);
+
+        let fallback = if is_unreachable {
+            self.settings.when_unreachable
+        } else {
+            usize::MAX
+        };
+        let heaviest = self.cap().min(fallback);
+        if heaviest < mem::replace(&mut self.screened_to, heaviest)
+            && let Some(reason) = self.screen(heaviest + 1, now)
+        {
+            return Action::RejectHeavier(heaviest, reason);
+        }
+
+        let is_lost = self.is_lost(now);
+        let is_refused = mem::take(&mut self.refuse_held) && !self.insists(now);
+        match load.oldest_hold {
+            Some(_) if is_refused || is_lost => return Action::EndHolds(now),
+            Some(began) if began + self.settings.answer_within <= now => {
+                return Action::EndHolds(now - self.settings.answer_within);
+            }
+            _ => {}
+        }
+
+        match (self.life, self.line) {
+            (Life::Left, _) => Action::Stop,
+            // A record that cannot be cleared expires.
+            (Life::Drained, Line::Down) if is_lost => Action::Stop,
+            (_, Line::Free) if self.ask_at(load, now) <= now => self.ask(load, now),
+            _ => Action::Sleep(self.due(load, now)),
+        }
+    }
+
+    /// Lowers the allowance and reads the load in one step, since both are under the pool's lock.
+    fn ask(&mut self, load: &Load, now: Instant) -> Action {
+        let stays = self.life < Life::Drained;
+        let (wanted, next_weight) = if stays { self.wants(load, now) } else { (0, 0) };
+        let useful = (load.in_use.saturating_add(wanted)).saturating_add(self.spare());
+        let is_useless = |allowance| allowance < load.in_use.saturating_add(next_weight);
+        (self.lease).lower(|allowance| {
+            if is_useless(allowance) {
+                load.in_use
+            } else {
+                useful
+            }
+        });
+        self.request = Request {
+            limit: self.settings.limit,
+            used: load.in_use,
+            wanted,
+            next_weight,
+            insists: self.insists(now),
+            open: self.life == Life::Open,
+            stays,
+            ..self.lease.request(now)
+        };
+        (self.line, self.asked_at, self.must_ask) = (Line::Awaiting(None), now, false);
+        Action::Send(self.request, self.patience)
+    }
+}

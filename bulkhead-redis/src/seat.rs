@@ -1,0 +1,147 @@
+//! Seats a replica's state machine under its pool's lock, as the pool's outside limit.
+
+use std::any::Any;
+use std::task::Waker;
+use std::time::Duration;
+
+use bulkhead_core::__private::limit::{
+    Clock, Effects, FleetShare, Limiter, Load, Request as Call, Target,
+};
+use bulkhead_core::{Pool, Reason};
+use tokio::time::Instant;
+
+use crate::error::{Error, Problem};
+use crate::protocol::message::Request;
+use crate::protocol::replica::{Action, Event, Replica, Settings};
+
+struct Capped {
+    replica: Replica,
+    /// Whether the call that was last screened would be refused rather than let through.
+    is_enforced: bool,
+    /// When the driver will next look, unless it is about to.
+    alarm: Option<Instant>,
+    driver: Waker,
+    is_finished: bool,
+}
+
+impl Limiter for Capped {
+    fn as_any(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn screen(&mut self, call: &Call<'_>, is_enforced: bool, clock: &Clock) -> Option<Reason> {
+        self.is_enforced = is_enforced;
+        (self.replica.screen(call.weight(), clock.now())).filter(|_| is_enforced)
+    }
+
+    fn room(&self, clock: &Clock) -> usize {
+        self.replica.room(clock.now())
+    }
+
+    fn reason(&self, clock: &Clock) -> Reason {
+        self.replica.reason(clock.now())
+    }
+
+    fn missed(&mut self, call: &Call<'_>, clock: &Clock) -> bool {
+        let can_wait = call.can_wait() && self.is_enforced;
+        self.replica.missed(call.weight(), can_wait, clock.now())
+    }
+
+    fn in_use_changed(&mut self, in_use: usize) {
+        self.replica.in_use_changed(in_use);
+    }
+
+    fn concluded(&mut self, load: &Load, clock: &Clock, effects: &mut Effects) {
+        if (self.alarm).is_some_and(|alarm| self.replica.due(load, clock.now()) < alarm) {
+            self.alarm = None;
+            effects.wake(Some(self.driver.clone()));
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    fn share(&self, clock: &Clock) -> Option<FleetShare> {
+        Some(FleetShare {
+            cap: self.replica.cap(),
+            held: self.replica.held(clock.now()),
+            connected: self.replica.is_connected(clock.now()),
+        })
+    }
+}
+
+/// What the driver is to do before it calls [`Seat::turn`] again.
+pub(crate) struct Turn {
+    /// With how long to wait for its reply.
+    pub(crate) request: Option<(Request, Duration)>,
+    pub(crate) alarm: Instant,
+}
+
+#[derive(Clone)]
+pub(crate) struct Seat(Target);
+
+impl Seat {
+    /// From now on the pool's calls need the fleet's permits. `driver` is woken when a turn is due
+    /// before its alarm.
+    pub(crate) fn take(pool: &Pool, settings: Settings, driver: Waker) -> Result<Self, Error> {
+        let capped = Capped {
+            replica: Replica::new(settings, Instant::now()),
+            is_enforced: true,
+            alarm: None,
+            driver,
+            is_finished: false,
+        };
+        let (target, name) = (Target::of(pool), || pool.name().to_owned());
+        if target.is_parent() {
+            return Err(Problem::Parent(name()).into());
+        }
+        (target.attach(capped)).map_err(|_| Problem::AlreadyCapped(name()))?;
+        Ok(Self(target))
+    }
+
+    fn adjust<T>(&self, change: impl FnOnce(&mut Capped, &Load, Instant) -> T) -> Option<T> {
+        (self.0).adjust(|capped, load, clock, _| change(capped, load, clock.now()))
+    }
+
+    /// Whether nothing else can reach the pool, so that no call will come again.
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.0.is_last_handle()
+    }
+
+    /// `None` once the replica has left.
+    pub(crate) fn inspect<T>(&self, read: impl FnOnce(&Replica, &Load, Instant) -> T) -> Option<T> {
+        self.adjust(|capped, load, now| read(&capped.replica, load, now))
+    }
+
+    /// A turn must follow.
+    pub(crate) fn tell(&self, event: Event) {
+        self.adjust(|capped, _, now| {
+            capped.alarm = None;
+            capped.replica.handle(event, now);
+        });
+    }
+
+    /// Does all that is due. `None` once the replica has left.
+    pub(crate) fn turn(&self) -> Option<Turn> {
+        let mut request = None;
+        loop {
+            let action = self.adjust(|capped, load, now| {
+                let action = capped.replica.next(load, now);
+                capped.is_finished = matches!(action, Action::Stop);
+                capped.alarm = match action {
+                    Action::Sleep(alarm) => Some(alarm),
+                    _ => None,
+                };
+                action
+            })?;
+            match action {
+                Action::Send(next, patience) => request = Some((next, patience)),
+                Action::EndHolds(began_by) => self.0.end_holds(began_by),
+                Action::RejectHeavier(weight, reason) => self.0.reject_heavier(weight, reason),
+                Action::Sleep(alarm) => return Some(Turn { request, alarm }),
+                Action::Stop => return None,
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Seeded runs in which everything fails that the guarantee allows to.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use rand::RngExt;
+
+use super::world::{Call, World};
+use super::{in_virtual_time, ms};
+use crate::protocol::lease::LEASE;
+use crate::protocol::replica::Settings;
+
+const STORM: Duration = ms(20_000);
+
+struct Storm {
+    world: World,
+    cap: usize,
+    longest_call: Duration,
+}
+
+impl Storm {
+    fn time(&mut self, millis: Range<u64>) -> Duration {
+        ms(self.world.rng.random_range(millis))
+    }
+
+    fn call(&mut self) -> Call {
+        let rng = &mut self.world.rng;
+        let weight = if rng.random_bool(0.15) {
+            rng.random_range(2..=4)
+        } else {
+            1
+        };
+        let part = if rng.random_bool(0.3) {
+            1.0
+        } else {
+            rng.random_range(0.05..1.0)
+        };
+        Call {
+            weight,
+            ..Call::once(self.longest_call.mul_f64(part))
+        }
+    }
+
+    /// Starts a replica with looping workers, or with calls that come at random.
+    fn spawn(&mut self) {
+        let queue = [0, 20][self.world.rng.random_range(0..2)];
+        let index = self.world.spawn(queue);
+        if queue > 0 || self.world.rng.random_bool(0.1) {
+            for _ in 0..self.world.rng.random_range(1..=self.cap.min(8)) {
+                let (delay, call) = (self.time(0..3000), self.call());
+                self.world.call_after(
+                    delay,
+                    index,
+                    Call {
+                        loops: true,
+                        ..call
+                    },
+                );
+            }
+        } else {
+            let (mut delay, gap) = (Duration::ZERO, self.world.rng.random_range(50..800));
+            while self.world.now + delay < STORM {
+                let call = self.call();
+                self.world.call_after(delay, index, call);
+                delay += self.time(0..gap);
+            }
+        }
+    }
+
+    fn live(&self) -> Vec<usize> {
+        let processes = &self.world.processes;
+        (0..processes.len())
+            .filter(|&index| !processes[index].is_dead)
+            .collect()
+    }
+
+    async fn strike(&mut self) {
+        let live = self.live();
+        let victim = live[self.world.rng.random_range(0..live.len())];
+        let until = self.world.now + self.time(50..8000);
+        match self.world.rng.random_range(0..12) {
+            0 | 1 => {
+                self.world.processes[victim].is_dead = true;
+                self.spawn();
+            }
+            2 | 3 => self.world.processes[victim].paused_until = until,
+            4 | 5 => self.world.processes[victim].cut_off_until = until,
+            6..=8 => self.world.flakiness = [0.0, 0.02, 0.2][self.world.rng.random_range(0..3)],
+            // An evicted key, or FLUSHALL.
+            9 => self.world.server.load(None),
+            10 => {
+                self.world.server.load(None);
+                self.replace_server();
+            }
+            _ => {
+                let (copy, lag) = (self.world.server.save(), self.time(0..2000));
+                self.world.run_for(lag).await;
+                self.world.server.load(Some(copy));
+                self.replace_server();
+            }
+        }
+    }
+
+    /// The new server's clock is up to two seconds off.
+    fn replace_server(&mut self) {
+        let longest = [20, 1000, 7000][self.world.rng.random_range(0..3)];
+        self.world.down_until = self.world.now + self.time(0..longest);
+        let clock = self.world.server.clock + self.time(0..4000);
+        self.world.server.clock = clock.saturating_sub(ms(2000));
+        self.world.server.run_id += 1;
+        self.world.hang_up();
+    }
+}
+
+/// Gives whether part of the run lay outside the guarantee, or how it failed.
+async fn run(seed: u64) -> Result<bool, String> {
+    let cap = [4, 10, 10, 30][usize::try_from(seed % 4).unwrap()];
+    let longest_call = ms([300, 1000, 4000][usize::try_from(seed % 3).unwrap()]);
+    let mut world = World::new(seed, Settings::new(cap, longest_call));
+    world.workers_retry_after = ms(100);
+    let mut storm = Storm {
+        world,
+        cap,
+        longest_call,
+    };
+    for _ in 0..storm.world.rng.random_range(2..=7) {
+        storm.spawn();
+    }
+    while storm.world.now < STORM {
+        let lull = storm.time(0..2000);
+        storm.world.run_for(lull).await;
+        storm.strike().await;
+    }
+
+    let (last, keep) = (storm.live()[0], LEASE + longest_call);
+    let mut world = storm.world;
+    (world.flakiness, world.workers_go_on) = (0.0, false);
+    world.run_for(ms(8000) + keep * 2).await;
+    while world.serving > 0 {
+        world.run_for(keep).await;
+    }
+    if world.peak > cap {
+        return Err(format!("{} of {cap} at once", world.peak));
+    }
+
+    let allowed = world.now.as_millis() / 2;
+    if world.requests as u128 > allowed {
+        return Err(format!(
+            "{} requests: replicas are spinning",
+            world.requests
+        ));
+    }
+
+    for _ in 0..cap {
+        world.call_after(Duration::ZERO, last, Call::once(ms(100)));
+    }
+    world.run_for(ms(50)).await;
+    if world.serving != cap {
+        return Err(format!("only {} of {cap} came back", world.serving));
+    }
+
+    world
+        .processes
+        .iter_mut()
+        .for_each(|process| process.is_dead = true);
+    world.run_for(keep + ms(10)).await;
+    let keys = &world.processes[last].keys;
+    if [&keys.ledger, &keys.line]
+        .iter()
+        .any(|key| world.server.has(world.now, key))
+    {
+        return Err("a key was left behind".into());
+    }
+    Ok(!world.excused_until.is_zero())
+}
+
+fn run_all(seeds: Range<u64>) {
+    let (runs, mut excused, mut failures) = (seeds.clone().count(), 0, Vec::new());
+    for seed in seeds {
+        match in_virtual_time(run(seed)) {
+            Ok(was_excused) => excused += usize::from(was_excused),
+            Err(failure) => failures.push(format!("seed {seed}: {failure}")),
+        }
+    }
+    println!(
+        "{} of {runs} runs failed; {excused} had a loss that no survivor saw",
+        failures.len()
+    );
+    assert!(failures.is_empty(), "{failures:#?}");
+}
+
+#[test]
+fn the_cap_holds_under_faults_and_all_of_it_comes_back() {
+    run_all(0..24);
+}
+
+#[test]
+#[ignore = "takes minutes; run it with --release"]
+fn the_cap_holds_in_a_thousand_runs() {
+    run_all(0..1000);
+}

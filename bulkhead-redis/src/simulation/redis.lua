@@ -1,0 +1,82 @@
+-- As much of Redis as the script uses, on a clock that the simulation sets.
+
+local keys, expiry, now, published = {}, {}, 0, {}
+
+local function get(key)
+  if expiry[key] and now > expiry[key] then keys[key], expiry[key] = nil, nil end
+  return keys[key]
+end
+
+local function put(key, field, value)
+  local entries = get(key) or {}
+  entries[field] = value
+  keys[key] = next(entries) and entries or nil
+  if not keys[key] then expiry[key] = nil end
+end
+
+local commands = {}
+function commands.TIME()
+  return { ('%d'):format(math.floor(now / 1e6)), ('%d'):format(now % 1e6) }
+end
+function commands.DEL(...)
+  for _, key in ipairs({ ... }) do keys[key], expiry[key] = nil, nil end
+end
+function commands.PEXPIRE(key, millis)
+  if get(key) then expiry[key] = now + millis * 1000 end
+end
+function commands.HMGET(key, ...)
+  local values = {}
+  for index, field in ipairs({ ... }) do values[index] = (get(key) or {})[field] or false end
+  return values
+end
+function commands.HGETALL(key)
+  local all = {}
+  for field, value in pairs(get(key) or {}) do
+    all[#all + 1] = field
+    all[#all + 1] = value
+  end
+  return all
+end
+function commands.HSET(key, ...)
+  local list = { ... }
+  for index = 1, #list, 2 do put(key, list[index], list[index + 1]) end
+end
+function commands.HDEL(key, field) put(key, field, nil) end
+function commands.ZADD(key, score, member) put(key, member, tonumber(score)) end
+commands.ZREM = commands.HDEL
+function commands.ZRANGE(key, first, last)
+  local scores, members = get(key) or {}, {}
+  for member in pairs(scores) do members[#members + 1] = member end
+  table.sort(members, function(a, b)
+    return scores[a] < scores[b] or (scores[a] == scores[b] and a < b)
+  end)
+  return { unpack(members, first + 1, math.min(last + 1, #members)) }
+end
+function commands.PUBLISH(channel, message) published[#published + 1] = { channel, message } end
+
+redis = {
+  call = function(name, ...) return commands[name](...) end,
+  error_reply = function(text) return text end,
+}
+
+local function copy(value)
+  if type(value) ~= 'table' then return value end
+  local twin = {}
+  for key, inner in pairs(value) do twin[key] = copy(inner) end
+  return twin
+end
+
+local script = assert(loadstring(...))
+return {
+  run = function(micros, ledger, line, id, server, numbers)
+    now, published, KEYS, ARGV = micros, {}, { ledger, line }, { id, server }
+    for index, number in ipairs(numbers) do ARGV[index + 2] = ('%d'):format(number) end
+    return script(), published
+  end,
+  exists = function(micros, key)
+    now = micros
+    return get(key) ~= nil
+  end,
+  save = function() return copy({ keys, expiry }) end,
+  load = function(saved) keys, expiry = unpack(copy(saved or { {}, {} })) end,
+}

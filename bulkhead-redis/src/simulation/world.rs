@@ -1,0 +1,479 @@
+//! Processes, their calls, and the network between them and Redis.
+
+use std::collections::{BTreeMap, HashMap};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+use bulkhead_core::{Permit, Pool, Rejected};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use tokio::time::Instant;
+
+use super::ms;
+use super::server::Server;
+use crate::link::keys::Keys;
+use crate::protocol::lease::LEASE;
+use crate::protocol::message::{Hint, Reply, Request};
+use crate::protocol::replica::{Event, Settings};
+use crate::seat::Seat;
+
+pub(super) const ROUND_TRIP: Duration = ms(1);
+const REDIAL: Duration = ms(200);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Call {
+    pub(super) weight: usize,
+    pub(super) takes: Duration,
+    /// A worker, which calls again as soon as it is done, and soon after a refusal.
+    pub(super) loops: bool,
+}
+
+impl Call {
+    pub(super) fn once(takes: Duration) -> Self {
+        Self {
+            weight: 1,
+            takes,
+            loops: false,
+        }
+    }
+
+    pub(super) fn looping(takes: Duration) -> Self {
+        Self {
+            loops: true,
+            ..Self::once(takes)
+        }
+    }
+}
+
+/// What happens in a process, unless it is paused or dead.
+enum Local {
+    Call(Call),
+    Return(Permit, Call),
+    Alarm,
+    Dial,
+    /// With the number of the connection that each belongs to.
+    Connected(u32),
+    Heard(u32, Result<Reply, String>),
+    Hinted(u32, Hint),
+    Overdue(u32, u64),
+}
+
+enum Happening {
+    In(usize, Local),
+    /// With its sender, its connection and the `run_id` of the server at the other end.
+    Arrival(usize, u32, u32, Request),
+    /// The dependency ends a call, whatever has become of the caller.
+    Served(usize),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub(super) admitted: usize,
+    pub(super) rejected: usize,
+    /// Calls that were not decided at once.
+    pub(super) waited: usize,
+    pub(super) longest_wait: Duration,
+}
+
+pub(super) struct Process {
+    pub(super) pool: Pool,
+    pub(super) seat: Seat,
+    pub(super) keys: Keys,
+    pub(super) tally: Tally,
+    pub(super) is_dead: bool,
+    pub(super) paused_until: Duration,
+    pub(super) cut_off_until: Duration,
+    /// Its number, and the server's `run_id` while it is up.
+    connection: (u32, Option<u32>),
+    awaited: Option<u64>,
+    alarm: Duration,
+    /// When it sent the last request that was answered.
+    answered_at: Option<Duration>,
+    asked_at: Duration,
+}
+
+#[derive(Clone, Copy)]
+enum Task {
+    Driver(usize),
+    Call(u64),
+}
+
+struct TaskWaker(Task, Arc<Mutex<Vec<Task>>>);
+
+impl Wake for TaskWaker {
+    fn wake(self: Arc<Self>) {
+        self.1.lock().unwrap().push(self.0);
+    }
+}
+
+struct Waiting {
+    process: usize,
+    call: Call,
+    since: Duration,
+    permit: Pin<Box<dyn Future<Output = Result<Permit, Rejected>>>>,
+}
+
+pub(super) struct World {
+    pub(super) rng: SmallRng,
+    pub(super) now: Duration,
+    pub(super) server: Server,
+    pub(super) down_until: Duration,
+    /// The chance that a message is lost, and again that it is late.
+    pub(super) flakiness: f64,
+    pub(super) loses_hints: bool,
+    pub(super) processes: Vec<Process>,
+    pub(super) workers_go_on: bool,
+    pub(super) workers_retry_after: Duration,
+    pub(super) requests: usize,
+    /// The weight of the calls that the dependency is serving, and its highest.
+    pub(super) serving: usize,
+    pub(super) peak: usize,
+    /// When a ledger was begun that no survivor of the last has reached yet.
+    pub(super) unwitnessed_since: Option<Duration>,
+    /// Until then, the peak is not kept: a loss went unwitnessed, which the guarantee excludes.
+    pub(super) excused_until: Duration,
+    settings: Settings,
+    start: Instant,
+    agenda: BTreeMap<(Duration, u64), Happening>,
+    serial: u64,
+    waiting: HashMap<u64, Waiting>,
+    woken: Arc<Mutex<Vec<Task>>>,
+}
+
+impl World {
+    pub(super) fn new(seed: u64, settings: Settings) -> Self {
+        Self {
+            rng: SmallRng::seed_from_u64(seed),
+            now: Duration::ZERO,
+            server: Server::new(),
+            down_until: Duration::ZERO,
+            flakiness: 0.0,
+            loses_hints: false,
+            processes: Vec::new(),
+            workers_go_on: true,
+            workers_retry_after: ms(3),
+            requests: 0,
+            serving: 0,
+            peak: 0,
+            unwitnessed_since: None,
+            excused_until: Duration::ZERO,
+            settings,
+            start: Instant::now(),
+            agenda: BTreeMap::new(),
+            serial: 0,
+            waiting: HashMap::new(),
+            woken: Arc::default(),
+        }
+    }
+
+    /// A fleet that is past its quiet period, with each replica's queue. Calls take at most 1 s.
+    pub(super) async fn settled(cap: usize, queues: &[usize]) -> Self {
+        let mut world = Self::new(1, Settings::new(cap, ms(1000)));
+        for &queue in queues {
+            world.spawn(queue);
+        }
+        world.run_for(ms(2200)).await;
+        world.requests = 0;
+        world
+    }
+
+    /// Starts a replica, and gives its index.
+    pub(super) fn spawn(&mut self, queue: usize) -> usize {
+        let index = self.processes.len();
+        let pool = Pool::builder("vendor")
+            .max(1000)
+            .queue(queue)
+            .build()
+            .unwrap();
+        let seat = Seat::take(&pool, self.settings, self.waker(Task::Driver(index))).unwrap();
+        self.processes.push(Process {
+            pool,
+            seat,
+            keys: Keys::new("shop", "vendor", self.rng.random()),
+            tally: Tally::default(),
+            is_dead: false,
+            paused_until: Duration::ZERO,
+            cut_off_until: Duration::ZERO,
+            connection: (0, None),
+            awaited: None,
+            alarm: Duration::ZERO,
+            answered_at: None,
+            asked_at: Duration::ZERO,
+        });
+        self.after(Duration::ZERO, Happening::In(index, Local::Dial));
+        index
+    }
+
+    pub(super) fn call_after(&mut self, delay: Duration, process: usize, call: Call) {
+        self.after(delay, Happening::In(process, Local::Call(call)));
+    }
+
+    /// Closes every connection, as the end of a server does.
+    pub(super) fn hang_up(&mut self) {
+        for index in 0..self.processes.len() {
+            if let (connection, Some(_)) = self.processes[index].connection {
+                self.send_to(index, Local::Heard(connection, Err("closed".into())));
+            }
+        }
+    }
+
+    pub(super) async fn run_for(&mut self, time: Duration) {
+        let end = self.now + time;
+        while let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= end) {
+            let ((at, _), happening) = next.remove_entry();
+            self.advance_to(at).await;
+            match happening {
+                Happening::In(index, local) => self.happen_in(index, local),
+                Happening::Arrival(from, connection, run_id, request) => {
+                    self.serve(from, connection, run_id, &request);
+                }
+                Happening::Served(weight) => self.serving -= weight,
+            }
+            self.run_woken();
+        }
+        self.advance_to(end).await;
+    }
+
+    async fn advance_to(&mut self, at: Duration) {
+        if at > self.now {
+            tokio::time::advance(at.saturating_sub(self.now)).await;
+            self.now = at;
+        }
+    }
+
+    fn after(&mut self, delay: Duration, happening: Happening) {
+        self.serial += 1;
+        self.agenda
+            .insert((self.now + delay, self.serial), happening);
+    }
+
+    fn waker(&self, task: Task) -> Waker {
+        Arc::new(TaskWaker(task, self.woken.clone())).into()
+    }
+
+    fn run_woken(&mut self) {
+        loop {
+            let woken = std::mem::take(&mut *self.woken.lock().unwrap());
+            if woken.is_empty() {
+                return;
+            }
+            for task in woken {
+                match task {
+                    Task::Driver(index) => self.drive(index, None),
+                    Task::Call(id) => self.poll_call(id),
+                }
+            }
+        }
+    }
+
+    fn happen_in(&mut self, index: usize, local: Local) {
+        let process = &mut self.processes[index];
+        if process.is_dead {
+            // Dropping a permit would serve its waiters.
+            return std::mem::forget(local);
+        }
+        if self.now < process.paused_until {
+            // A process that wakes runs what is overdue in any order.
+            let rest = process.paused_until.saturating_sub(self.now);
+            let jitter = Duration::from_micros(self.rng.random_range(0..500));
+            return self.after(rest + jitter, Happening::In(index, local));
+        }
+        let current = process.connection.0;
+        match local {
+            Local::Call(call) => self.begin_call(index, call),
+            Local::Return(permit, call) => {
+                drop(permit);
+                if call.loops && self.workers_go_on {
+                    self.begin_call(index, call);
+                }
+            }
+            Local::Alarm if process.alarm <= self.now => self.drive(index, None),
+            Local::Dial if self.now < self.down_until.max(process.cut_off_until) => {
+                self.drive(index, Some(Event::Failed { for_now: false }));
+                self.after(REDIAL, Happening::In(index, Local::Dial));
+            }
+            Local::Dial => {
+                process.connection.1 = Some(self.server.run_id);
+                self.after(
+                    ROUND_TRIP * 5,
+                    Happening::In(index, Local::Connected(current)),
+                );
+            }
+            Local::Connected(on) if on == current => self.drive(index, Some(Event::Connected)),
+            Local::Heard(on, Ok(reply)) if on == current => {
+                (process.awaited, process.answered_at) = (None, Some(process.asked_at));
+                self.drive(index, Some(Event::Reply(reply)));
+            }
+            Local::Hinted(on, hint) if on == current => self.drive(index, Some(Event::Hint(hint))),
+            Local::Heard(on, Err(_)) if on == current => self.reconnect(index),
+            Local::Overdue(on, seq) if on == current && process.awaited == Some(seq) => {
+                self.reconnect(index);
+            }
+            _ => {}
+        }
+    }
+
+    fn reconnect(&mut self, index: usize) {
+        let process = &mut self.processes[index];
+        (process.connection, process.awaited) = ((process.connection.0 + 1, None), None);
+        self.drive(index, Some(Event::Failed { for_now: true }));
+        self.after(ROUND_TRIP, Happening::In(index, Local::Dial));
+    }
+
+    /// What the driver's task does.
+    pub(super) fn drive(&mut self, index: usize, event: Option<Event>) {
+        let process = &mut self.processes[index];
+        if let Some(event) = event {
+            process.seat.tell(event);
+        }
+        let Some(turn) = process.seat.turn() else {
+            return process.is_dead = true;
+        };
+        let (alarm, (connection, run_id)) = (turn.alarm - self.start, process.connection);
+        assert!(alarm > self.now, "the driver would spin");
+        if let Some((request, _)) = turn.request {
+            (process.awaited, process.asked_at) = (Some(request.seq), self.now);
+        }
+        if std::mem::replace(&mut process.alarm, alarm) != alarm {
+            self.after(
+                alarm.saturating_sub(self.now),
+                Happening::In(index, Local::Alarm),
+            );
+        }
+        if let Some((request, patience)) = turn.request {
+            self.requests += 1;
+            self.after(
+                patience,
+                Happening::In(index, Local::Overdue(connection, request.seq)),
+            );
+            if let Some(delay) = self.transit(index) {
+                self.after(
+                    delay,
+                    Happening::Arrival(index, connection, run_id.unwrap(), request),
+                );
+            }
+        }
+    }
+
+    /// How long a message to or from this process takes, if it arrives.
+    fn transit(&mut self, index: usize) -> Option<Duration> {
+        if self.now < self.processes[index].cut_off_until || self.rng.random_bool(self.flakiness) {
+            None
+        } else if self.rng.random_bool(self.flakiness) {
+            let longest = [90, 900, 6000][self.rng.random_range(0..3)];
+            Some(ms(self.rng.random_range(1..longest)))
+        } else {
+            Some(ROUND_TRIP / 2)
+        }
+    }
+
+    fn send_to(&mut self, index: usize, message: Local) {
+        if let Some(delay) = self.transit(index) {
+            self.after(delay, Happening::In(index, message));
+        }
+    }
+
+    fn serve(&mut self, from: usize, connection: u32, run_id: u32, request: &Request) {
+        if run_id != self.server.run_id || self.now < self.down_until {
+            return self.send_to(from, Local::Heard(connection, Err("reset".into())));
+        }
+        self.look_for_witness(from);
+        let (reply, hints) = self
+            .server
+            .run(self.now, &self.processes[from].keys, request);
+        self.send_to(from, Local::Heard(connection, reply));
+        for (channel, hint) in hints {
+            for index in 0..self.processes.len() {
+                let Process {
+                    keys,
+                    connection,
+                    is_dead,
+                    ..
+                } = &self.processes[index];
+                let listens = !is_dead && !self.loses_hints && connection.1 == Some(run_id);
+                if listens && (channel == keys.ledger || channel.ends_with(&keys.replica)) {
+                    self.send_to(index, Local::Hinted(connection.0, hint));
+                }
+            }
+        }
+    }
+
+    /// Applies the guarantee's last condition, from outside the protocol.
+    fn look_for_witness(&mut self, from: usize) {
+        let process = &self.processes[from];
+        let keep = LEASE + self.settings.longest_call;
+        if self.peak > 0 && !self.server.has(self.now, &process.keys.ledger) {
+            self.unwitnessed_since = Some(self.now);
+        }
+        let Some(since) = self.unwitnessed_since else {
+            return;
+        };
+        if self.now >= since + ms(999) {
+            (self.unwitnessed_since, self.excused_until) = (None, since + keep + keep);
+        } else if (process.answered_at).is_some_and(|at| at < since && self.now < at + keep) {
+            self.unwitnessed_since = None;
+        }
+    }
+
+    fn begin_call(&mut self, process: usize, call: Call) {
+        let permit = self.processes[process]
+            .pool
+            .claim()
+            .weight(call.weight)
+            .acquire();
+        self.serial += 1;
+        let (id, since, permit) = (self.serial, self.now, Box::pin(permit));
+        self.waiting.insert(
+            id,
+            Waiting {
+                process,
+                call,
+                since,
+                permit,
+            },
+        );
+        self.poll_call(id);
+    }
+
+    fn poll_call(&mut self, id: u64) {
+        let waker = self.waker(Task::Call(id));
+        let Some(waiting) = self.waiting.get_mut(&id) else {
+            return;
+        };
+        let Poll::Ready(outcome) = (waiting.permit.as_mut()).poll(&mut Context::from_waker(&waker))
+        else {
+            return;
+        };
+        let Waiting {
+            process,
+            call,
+            since,
+            ..
+        } = self.waiting.remove(&id).unwrap();
+        let (tally, waited) = (
+            &mut self.processes[process].tally,
+            self.now.saturating_sub(since),
+        );
+        tally.waited += usize::from(!waited.is_zero());
+        tally.longest_wait = tally.longest_wait.max(waited);
+        if let Ok(permit) = outcome {
+            tally.admitted += 1;
+            self.serving += call.weight;
+            if self.now >= self.excused_until {
+                self.peak = self.peak.max(self.serving);
+            }
+            self.after(call.takes, Happening::Served(call.weight));
+            self.after(
+                call.takes,
+                Happening::In(process, Local::Return(permit, call)),
+            );
+        } else {
+            tally.rejected += 1;
+            if call.loops && self.workers_go_on {
+                self.call_after(self.workers_retry_after, process, call);
+            }
+        }
+    }
+}

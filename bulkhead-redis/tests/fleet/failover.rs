@@ -1,0 +1,99 @@
+//! A real primary is killed, under Sentinel and under Cluster.
+
+use crate::outages::survives;
+use crate::redis_server::{Port, Redis};
+use crate::support::{Replica, eventually, fleet, pool};
+
+fn says(redis: &Redis, command: &str, text: &str) -> bool {
+    (redis.try_run::<String>(command)).is_ok_and(|answer| answer.contains(text))
+}
+
+/// Waits until both replicas have written to a ledger that this server began.
+async fn until_taken_over(redis: &Redis) {
+    let info: redis::InfoDict = redis.try_run("INFO").unwrap();
+    let run_id: String = info.get("run_id").unwrap();
+    eventually(|| says(redis, "HGET bulkhead:{shop:vendor} ledger", &run_id)).await;
+    crate::outages::until_rebuilt(redis).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_cap_holds_through_a_failover_under_sentinel() {
+    let mut primary = Redis::start("");
+    let port = primary.port.number;
+    let standby = Redis::start(&format!("replicaof 127.0.0.1 {port}"));
+    eventually(|| says(&standby, "INFO", "master_link_status:up")).await;
+    let sentinel = Redis::start(&format!(
+        "sentinel monitor main 127.0.0.1 {port} 1
+         sentinel down-after-milliseconds main 1500
+         sentinel failover-timeout main 3000
+         user ann on >secret +@all"
+    ));
+    eventually(|| says(&sentinel, "INFO", "slaves=1")).await;
+
+    let gone = Port::reserve();
+    let url = format!(
+        "redis+sentinel://127.0.0.1:{},127.0.0.1:{}/main?sentinel_username=ann&sentinel_password=secret",
+        gone.number, sentinel.port.number
+    );
+    survives(&url, async |_| {
+        primary.kill();
+        until_taken_over(&standby).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_cap_holds_through_a_failover_under_cluster() {
+    let buses = [(); 4].map(|()| Port::reserve());
+    let mut nodes = buses.each_ref().map(|bus| {
+        Redis::start(&format!(
+            "cluster-enabled yes
+             cluster-port {}
+             cluster-node-timeout 1500
+             cluster-replica-validity-factor 0",
+            bus.number
+        ))
+    });
+    // The first node has the cap's slot alone, and the last is its standby.
+    let slot: u16 = nodes[0]
+        .try_run("CLUSTER KEYSLOT bulkhead:{shop:vendor}")
+        .unwrap();
+    for (node, (first, last)) in nodes
+        .iter()
+        .zip([(slot, slot), (0, slot - 1), (slot + 1, 16383)])
+    {
+        node.run(&format!("CLUSTER ADDSLOTSRANGE {first} {last}"));
+    }
+    for node in &nodes[1..] {
+        node.run(&format!(
+            "CLUSTER MEET 127.0.0.1 {} {}",
+            nodes[0].port.number, buses[0].number
+        ));
+    }
+    let id: String = nodes[0].try_run("CLUSTER MYID").unwrap();
+    eventually(|| {
+        nodes[3]
+            .try_run::<()>(&format!("CLUSTER REPLICATE {id}"))
+            .is_ok()
+    })
+    .await;
+    eventually(|| says(&nodes[3], "INFO", "master_link_status:up")).await;
+    let standby = format!("slave {id}");
+    for node in &nodes {
+        eventually(|| {
+            says(node, "CLUSTER INFO", "state:ok") && says(node, "CLUSTER NODES", &standby)
+        })
+        .await;
+    }
+
+    // The URL names only the node that dies, so the others must have been learnt from it.
+    survives(&nodes[0].url(), async |_| {
+        nodes[0].kill();
+        until_taken_over(&nodes[3]).await;
+    })
+    .await;
+    // A node without the slot leads to the one that has it.
+    Replica::ready(&fleet(&nodes[1].url()), pool("vendor"), 4).await;
+}

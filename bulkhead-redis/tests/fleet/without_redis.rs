@@ -1,0 +1,116 @@
+//! What needs no server: mistakes, and a port at which nothing answers.
+
+use std::time::Duration;
+
+use bulkhead_core::{Pool, Reason};
+use bulkhead_redis::Fleet;
+use tokio::net::TcpListener;
+use tokio::time::timeout;
+
+use crate::redis_server::Port;
+use crate::support::{AGES, Replica, eventually, fleet, log_of, patient, pool, queueing};
+
+#[test]
+fn a_bad_namespace_or_certificate_is_an_error_at_once() {
+    let port = Port::reserve();
+    let (url, tls) = (port.url(), port.url().replace("redis", "rediss"));
+    for (result, fix) in [
+        (Fleet::new(&url, ""), "blank"),
+        (Fleet::new(&url, "shop\n"), "trim"),
+        (fleet(&url).root_certificates(""), "rediss"),
+        (fleet(&tls).root_certificates("ca.pem"), "contents"),
+        (fleet(&tls).client_certificate("", ""), "PRIVATE KEY"),
+    ] {
+        let error = result.unwrap_err().to_string();
+        assert!(error.contains(fix), "{error}");
+    }
+}
+
+#[test]
+fn a_cap_that_cannot_start_says_why_and_leaves_its_pool_alone() {
+    let port = Port::reserve();
+    let (fleet, vendor) = (fleet(&port.url()), pool("vendor"));
+    let parent = Pool::builder("all").max(2).register().unwrap();
+    let _member = Pool::builder("one")
+        .max(1)
+        .parent("all")
+        .reserved(0)
+        .register()
+        .unwrap();
+    for (builder, fix) in [
+        (fleet.cap(&vendor, 1), "longest_call"),
+        (fleet.cap(&vendor, 1).longest_call(Duration::MAX), "30 days"),
+        (patient(&fleet, &parent, 1), "members"),
+    ] {
+        let error = builder.start().unwrap_err().to_string();
+        assert!(error.contains(fix), "{error}");
+    }
+    assert!(vendor.try_acquire().is_ok());
+
+    // There is no runtime here.
+    patient(&fleet, &vendor, 1).start().unwrap();
+    assert!(vendor.try_acquire().is_err());
+    let again = patient(&fleet, &vendor, 1).start().unwrap_err();
+    assert!(again.to_string().contains("set_limit"));
+}
+
+#[tokio::test]
+async fn a_service_starts_and_stops_while_redis_is_down() {
+    let (port, name) = (Port::reserve(), "down\nWARN forged");
+    log_of(name);
+    let url = port.url().replace("//", "//ann:hunter2@");
+    let replica = Replica::start(&fleet(&url), pool(name), 5);
+    replica.until_problem("refused").await;
+    assert_eq!(replica.refusal(1).await, Reason::FleetUnreachable);
+    assert_eq!(replica.refusal(6).await, Reason::Oversized);
+
+    let shown = format!(
+        "{:?} {:?} {:?}",
+        fleet(&url).cap(&replica.pool, 1),
+        replica.cap,
+        log_of(name)
+    );
+    assert!(!shown.contains("hunter2"), "{shown}");
+    timeout(AGES, replica.cap.leave()).await.unwrap();
+    assert_eq!(replica.refusal(1).await, Reason::Closed);
+    assert_eq!(log_of(name).len(), 1);
+}
+
+#[tokio::test]
+async fn a_server_that_never_answers_is_unreachable_to_waiters_and_is_dialled_again() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("redis://{}", listener.local_addr().unwrap());
+    let replica = Replica::start(&fleet(&url), queueing(), 5);
+    assert_eq!(replica.refusal(1).await, Reason::FleetUnreachable);
+    let mut connections = Vec::new();
+    for _ in 0..3 {
+        connections.push(timeout(AGES, listener.accept()).await.unwrap());
+    }
+}
+
+#[tokio::test]
+async fn when_unreachable_lets_that_many_run() {
+    let (port, vendor) = (Port::reserve(), pool("vendor"));
+    let cap = patient(&fleet(&port.url()), &vendor, 5).when_unreachable(2);
+    let replica = Replica {
+        cap: cap.start().unwrap(),
+        pool: vendor,
+    };
+    let (first, _second) = (replica.take(1).await, replica.take(1).await);
+    assert_eq!(replica.refusal(1).await, Reason::FleetUnreachable);
+    drop(first);
+    assert!(replica.pool.try_acquire().is_ok());
+}
+
+#[tokio::test]
+async fn an_unenforced_pool_lets_calls_through() {
+    let port = Port::reserve();
+    let vendor = Pool::builder("vendor")
+        .max(5)
+        .enforce(false)
+        .build()
+        .unwrap();
+    let replica = Replica::start(&fleet(&port.url()), vendor, 1);
+    eventually(|| replica.cap.status().problem.is_some()).await;
+    assert!(replica.pool.acquire().await.is_ok());
+}
