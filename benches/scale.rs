@@ -136,7 +136,8 @@ fn release_among_members(size: u32) -> Duration {
     let (parent, tickets) = waiting_members(size);
     let mut tickets = tickets.into_iter();
     let each = per_step(|_| drop(tickets.next()));
-    assert_eq!(parent.stats().admitted, u64::from(SIZE) + 1);
+    let stats = parent.stats();
+    assert_eq!((stats.in_use, stats.queued), (1, (size - SIZE) as usize));
     each
 }
 
