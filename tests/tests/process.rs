@@ -218,6 +218,8 @@ fn the_environment_overrides_the_file() {
         pools.each_ref().map(|pool| pool.stats().max),
         [8, usize::MAX]
     );
+    let max = pools[0].snapshot().settings.remove(0);
+    assert_eq!(max.source, "BULKHEAD_PAYMENTS_API__MAX");
     file.apply().unwrap();
     assert_eq!(pools.each_ref().map(|pool| pool.stats().max), [4, 1]);
 }

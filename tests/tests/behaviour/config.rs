@@ -609,8 +609,21 @@ async fn the_second_sample_reads_as_it_always_has() {
     let member = sized(99).parent("db").reserved(0).register().unwrap();
     apply(include_str!("../settings-every.toml")).unwrap();
 
-    let stats = llm.stats();
-    assert!(stats.max == 200 && (4..=200).contains(&stats.limit));
+    let from_the_file = |pool: &Pool| {
+        let settings = pool.snapshot().settings.into_iter();
+        let given = settings.filter(|setting| setting.source == "the settings file");
+        let given: Vec<_> = given.map(|s| format!("{}={}", s.name, s.value)).collect();
+        given.join(" ")
+    };
+    assert_eq!(
+        [&llm, &crawler, &plain, &member].map(from_the_file),
+        [
+            "max=200 queue=256 max_wait=2s lifo_after=100ms adaptive=true min=4 track=true",
+            "max=100 headroom_percent=10 fair_keys=true stack_size=8388608",
+            "max=4 lifo_after=never headroom_percent=0 fair_keys=false adaptive=false track=false",
+            "track=true",
+        ]
+    );
 
     let sheddable = |pool: &Pool| {
         let permits = iter::from_fn(|| pool.claim().priority(-1).try_acquire().ok());
