@@ -67,9 +67,9 @@ impl Owned<Worker> {
         };
         let (reply, result) = oneshot::channel();
         let pool = self.engine.name.clone();
-        match (self.delay.take(), Handle::try_current()) {
-            (Some(delay), Ok(runtime)) => drop(runtime.spawn(async move {
-                delay.await;
+        match self.entry.is_delayed().then(Handle::try_current) {
+            Some(Ok(runtime)) => drop(runtime.spawn(async move {
+                self.entry.admitted().await;
                 self.start(work, reply);
             })),
             _ => self.start(work, reply),
@@ -87,9 +87,9 @@ impl Owned<Worker> {
     ) {
         #[cfg(feature = "_testing")]
         let clock_hold = super::virtual_time::hold_clock();
-        let (runtime, engine, mut permit) =
-            (Handle::try_current().ok(), self.engine.clone(), self.permit);
-        let binds_permit = permit.is_none();
+        let (runtime, engine, mut entry) =
+            (Handle::try_current().ok(), self.engine.clone(), self.entry);
+        let binds_permit = self.binds_permit;
         self.engine
             .threads
             .run(self.runner, binds_permit, move |worker| {
@@ -97,9 +97,7 @@ impl Owned<Worker> {
                 let _context = runtime.as_ref().map(Handle::enter);
                 let mut ended = Some(catch_unwind(AssertUnwindSafe(work)).map(
                     |(outcome, value)| {
-                        if let Some(permit) = &mut permit {
-                            permit.report(outcome);
-                        }
+                        entry.report(outcome);
                         value
                     },
                 ));
@@ -110,7 +108,7 @@ impl Owned<Worker> {
                 // In this order, the call that takes this permit, or follows this reply, finds both a
                 // permit and a thread free.
                 engine.threads.put_back(worker, binds_permit);
-                drop(permit);
+                drop(entry);
                 if let Some(ended) = ended {
                     let _ = reply.send(ended);
                 }

@@ -12,10 +12,9 @@ use tokio::task::{JoinError, JoinHandle};
 use super::entry::Entry;
 use super::owned::{Owned, Runner, unclassified};
 use crate::engine::Engine;
-use crate::engine::limiter::Delay;
 use crate::util::shared::Name;
 use crate::values::outcome::Outcome;
-use crate::values::rejected::{Reason, Rejected};
+use crate::values::rejected::{Reason, Refusal, Rejected};
 
 /// Work that a pool accepted, from [`Pool::spawn`](crate::Pool::spawn).
 ///
@@ -31,7 +30,7 @@ use crate::values::rejected::{Reason, Rejected};
 /// A panic in the work releases the permit and resumes in whoever awaits the job.
 pub struct Job<T> {
     /// An error if there was no runtime to spawn it on.
-    task: Result<JoinHandle<Result<T, Rejected>>, Rejected>,
+    task: Result<JoinHandle<Result<T, Rejected>>, Refusal>,
     pool: Name,
 }
 
@@ -41,15 +40,14 @@ impl<T: Send + 'static> Job<T> {
     where
         F: Future<Output = T> + Send + 'static,
     {
-        Self::start(runtime, pool, entry, None, work, unclassified)
+        Self::start(runtime, pool, entry, work, unclassified)
     }
 
     #[inline]
     fn start(
         runtime: &Handle,
         pool: Name,
-        entry: Entry,
-        delay: Option<Delay>,
+        mut entry: Entry,
         work: impl Future<Output = T> + Send + 'static,
         classify: impl FnOnce(&T) -> Outcome + Send + 'static,
     ) -> Self {
@@ -57,15 +55,15 @@ impl<T: Send + 'static> Job<T> {
         let work = tracing::Instrument::in_current_span(work);
         let task = Ok(runtime.spawn(Guarded {
             work,
-            entry,
-            delay,
+            entry: entry.moved(),
             classify: Some(classify),
         }));
         Self { task, pool }
     }
 
-    pub(crate) fn refused(pool: Name, rejected: Rejected) -> Self {
-        let task = Err(rejected);
+    pub(crate) fn refused(rejected: Rejected) -> Self {
+        let (pool, refusal) = rejected.into_parts();
+        let task = Err(refusal);
         Self { task, pool }
     }
 }
@@ -74,14 +72,15 @@ impl<T> Future for Job<T> {
     type Output = Result<T, Rejected>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let task = self.task.as_mut().map_err(|rejected| rejected.clone())?;
-        Poll::Ready(
-            match ready!(Pin::new(task).poll(cx)).map_err(JoinError::try_into_panic) {
-                Ok(output) => output,
+        let refusal = match &mut self.task {
+            Ok(task) => match ready!(Pin::new(task).poll(cx)).map_err(JoinError::try_into_panic) {
+                Ok(output) => return Poll::Ready(output),
                 Err(Ok(payload)) => resume_unwind(payload),
-                Err(Err(_cancelled)) => Err(Rejected::new(self.pool.clone(), Reason::Closed)),
+                Err(Err(_cancelled)) => Reason::Closed.into(),
             },
-        )
+            Err(refusal) => *refusal,
+        };
+        Poll::Ready(Err(Rejected::new(self.pool.clone(), refusal)))
     }
 }
 
@@ -100,7 +99,6 @@ pin_project! {
         #[pin]
         work: F,
         entry: Entry,
-        delay: Option<Delay>,
         classify: Option<C>,
     }
 }
@@ -112,10 +110,6 @@ impl<F: Future, C: FnOnce(&F::Output) -> Outcome> Future for Guarded<F, C> {
         let this = self.project();
         if !ready!(this.entry.poll_admitted(cx)) {
             return Poll::Ready(Err(this.entry.take_rejected()));
-        }
-        if let Some(delay) = this.delay {
-            ready!(delay.as_mut().poll(cx));
-            *this.delay = None;
         }
         let output = ready!(this.work.poll(cx));
         if let Some(classify) = this.classify.take() {
@@ -138,7 +132,7 @@ impl Runner for Handle {
 impl Owned<Handle> {
     #[inline]
     pub fn run<F>(
-        self,
+        mut self,
         work: F,
         classify: impl FnOnce(&F::Output) -> Outcome + Send + 'static,
     ) -> Job<F::Output>
@@ -146,7 +140,7 @@ impl Owned<Handle> {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        let (pool, entry) = (self.engine.name.clone(), Entry::holding(self.permit));
-        Job::start(&self.runner, pool, entry, self.delay, work, classify)
+        let (pool, entry) = (self.engine.name.clone(), self.entry.moved());
+        Job::start(&self.runner, pool, entry, work, classify)
     }
 }

@@ -1,12 +1,17 @@
 //! What `blocking` and `detach` share: work that owns its permit, and so can outlive its caller.
 
+#![expect(
+    clippy::inline_always,
+    reason = "moving an entry through memory costs more than its admission"
+)]
+
 use std::future::poll_fn;
-use std::task::{Context, Poll};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 use super::entry::Entry;
 use super::permit::Permit;
 use crate::engine::Engine;
-use crate::engine::limiter::Delay;
 use crate::util::shared::Shared;
 use crate::values::outcome::Outcome;
 use crate::values::rejected::{Reason, Rejected};
@@ -15,17 +20,17 @@ use crate::values::rejected::{Reason, Rejected};
 #[doc(hidden)]
 #[expect(missing_debug_implementations, reason = "only expansions see it")]
 pub struct Owned<R> {
-    /// `None` once the body has been handed it.
-    pub(super) permit: Option<Permit>,
-    /// It is part of the work, so it too outlives the caller.
-    pub(super) delay: Option<Delay>,
+    /// With the permit, unless the body has been handed that, and with any delay, which is part of
+    /// the work and so outlives the caller too.
+    pub(super) entry: Entry,
+    pub(super) binds_permit: bool,
     pub(super) engine: Shared<Engine>,
     pub(super) runner: R,
 }
 
 pub(crate) trait Runner: Sized {
     /// What is remembered between polls.
-    type Search: Default;
+    type Search: Default + Unpin;
 
     fn poll_find(
         engine: &Engine,
@@ -35,23 +40,41 @@ pub(crate) trait Runner: Sized {
 }
 
 /// Everything that can refuse the call happens here, while a fallback still has the arguments.
-#[inline]
-pub(crate) async fn admit<R: Runner>(mut entry: Entry) -> Result<Owned<R>, Rejected> {
-    let (permit, delay) = poll_fn(|cx| entry.poll_take_undelayed(cx)).await?;
-    let mut search = R::Search::default();
-    match poll_fn(|cx| R::poll_find(&permit.engine, &mut search, cx)).await {
-        Ok(runner) => Ok(Owned {
-            engine: permit.engine.clone(),
-            permit: Some(permit),
-            delay,
-            runner,
-        }),
-        Err(reason) => {
-            entry = Entry::holding(Some(permit));
-            entry = Entry::rejected(entry.refuse(reason));
-            entry.admitted().await;
-            Err(entry.take_rejected())
+pub(crate) struct Admitting<R: Runner> {
+    entry: Entry,
+    search: R::Search,
+}
+
+impl<R: Runner> Admitting<R> {
+    #[inline(always)]
+    pub(crate) fn new(mut entry: Entry) -> Self {
+        Self {
+            entry: entry.moved(),
+            search: R::Search::default(),
         }
+    }
+}
+
+impl<R: Runner> Future for Admitting<R> {
+    type Output = Result<Owned<R>, Rejected>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { entry, search } = self.get_mut();
+        while let Some(engine) = ready!(entry.poll_undelayed(cx)) {
+            match ready!(R::poll_find(&engine, search, cx)) {
+                Ok(runner) => {
+                    return Poll::Ready(Ok(Owned {
+                        entry: entry.moved(),
+                        binds_permit: false,
+                        engine,
+                        runner,
+                    }));
+                }
+                Err(reason) => entry.refuse(reason),
+            }
+        }
+        Poll::Ready(Err(entry.take_rejected()))
     }
 }
 
@@ -59,7 +82,8 @@ pub(crate) async fn admit<R: Runner>(mut entry: Entry) -> Result<Owned<R>, Rejec
 impl<R> Owned<R> {
     /// Hands the permit to the body, for `permit = name`.
     pub fn take_permit(&mut self) -> Permit {
-        self.permit.take().expect("the attribute binds it once")
+        self.binds_permit = true;
+        self.entry.take_permit()
     }
 }
 

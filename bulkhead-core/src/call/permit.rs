@@ -6,7 +6,7 @@ use crate::engine::Engine;
 use crate::engine::key::Key;
 use crate::engine::limiter::Delay;
 use crate::engine::observers::Trace;
-use crate::engine::request::Request;
+use crate::engine::request::{Request, Terms};
 use crate::engine::scheduler::Grant;
 use crate::util::shared::Shared;
 use crate::values::outcome::Outcome;
@@ -37,47 +37,44 @@ pub struct Permit {
 /// A permit goes back the way it came.
 #[derive(Clone, Copy)]
 enum Issuer {
-    Gate { weight: usize, priority: i8 },
+    Gate(Terms),
     Scheduler(Grant),
 }
 
 impl Permit {
     #[inline]
-    pub(crate) fn from_gate(engine: Shared<Engine>, weight: usize, priority: i8) -> Self {
+    pub(crate) fn from_gate(
+        engine: Shared<Engine>,
+        weight: usize,
+        priority: i8,
+        trace: Option<Box<Trace>>,
+    ) -> Self {
+        let issuer = Issuer::Gate(Terms::new(weight, priority, None));
         Self {
             engine,
-            issuer: Issuer::Gate { weight, priority },
-            trace: None,
+            issuer,
+            trace,
         }
     }
 
     #[inline]
-    pub(crate) fn from_scheduler(engine: Shared<Engine>, grant: Grant) -> Self {
+    pub(crate) fn from_scheduler(
+        engine: Shared<Engine>,
+        grant: Grant,
+        trace: Option<Box<Trace>>,
+    ) -> Self {
+        let issuer = Issuer::Scheduler(grant);
         Self {
             engine,
-            issuer: Issuer::Scheduler(grant),
-            trace: None,
+            issuer,
+            trace,
         }
     }
 
     pub(crate) fn forced(engine: Shared<Engine>, call: &Request<'_>) -> Self {
         let grant = engine.locked(|scheduler, id, step| scheduler.force(id, call, step));
-        let mut permit = Self::from_scheduler(engine, grant);
-        permit.tell_observers(Some(call), None);
-        permit
-    }
-
-    /// Give the request of a call that did not wait, or the trace, if any, of one that did.
-    #[inline]
-    pub(super) fn tell_observers(
-        &mut self,
-        call: Option<&Request<'_>>,
-        queued: Option<Box<Trace>>,
-    ) {
-        let observers = &self.engine.observers;
-        if queued.is_some() || observers.hear_calls() {
-            self.trace = observers.admitted(call, self.weight(), queued, &self.engine);
-        }
+        let trace = engine.admitted(Some(call), grant.weight(), None);
+        Self::from_scheduler(engine, grant, trace)
     }
 
     #[cold]
@@ -91,7 +88,7 @@ impl Permit {
     #[inline]
     fn grant(&self) -> Grant {
         match self.issuer {
-            Issuer::Gate { weight, priority } => Grant::from_gate(weight, priority),
+            Issuer::Gate(terms) => Grant::from_gate(terms),
             Issuer::Scheduler(grant) => grant,
         }
     }
@@ -160,7 +157,7 @@ impl Permit {
             engine.observers.released(trace, self.weight(), engine);
         }
         match self.issuer {
-            Issuer::Gate { weight, .. } => engine.leave_gate(weight),
+            Issuer::Gate(terms) => engine.leave_gate(terms.weight),
             Issuer::Scheduler(grant) => {
                 engine.locked(|scheduler, id, step| scheduler.release(id, grant, step));
             }
@@ -172,7 +169,7 @@ impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
         match (self.issuer, &self.trace) {
-            (Issuer::Gate { weight, .. }, None) => self.engine.leave_gate(weight),
+            (Issuer::Gate(terms), None) => self.engine.leave_gate(terms.weight),
             _ => self.release(),
         }
     }

@@ -1,5 +1,10 @@
 //! A future under a permit.
 
+#![expect(
+    clippy::inline_always,
+    reason = "a call here costs as much as the admission"
+)]
+
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -21,12 +26,12 @@ pin_project! {
     }
 }
 
-impl<'a, F, E: FnOnce() -> ScopedEntry<'a>> Run<'a, F, E> {
+impl<'a, F, E: FnOnce(&mut ScopedEntry<'a>)> Run<'a, F, E> {
     #[inline]
     pub(crate) fn new(work: F, enter: E) -> Self {
         Self {
             work: Some(work),
-            entry: Entry::holding(None),
+            entry: Entry::spent(),
             enter: Some(enter),
         }
     }
@@ -36,17 +41,17 @@ impl<'a, F, E: FnOnce() -> ScopedEntry<'a>> Run<'a, F, E> {
 struct Polling<'p, 'a, F, E>(Parts<'p, 'a, F, E>);
 
 impl<F, E> Drop for Polling<'_, '_, F, E> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.0.work.set(None);
         self.0.entry.release();
     }
 }
 
-impl<'a, F: Future, E: FnOnce() -> ScopedEntry<'a>> Future for Run<'a, F, E> {
+impl<'a, F: Future, E: FnOnce(&mut ScopedEntry<'a>)> Future for Run<'a, F, E> {
     type Output = Result<F::Output, Rejected>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut call = Polling(self.project());
         let output = call.0.poll(cx);
@@ -57,13 +62,13 @@ impl<'a, F: Future, E: FnOnce() -> ScopedEntry<'a>> Future for Run<'a, F, E> {
     }
 }
 
-impl<'a, F: Future, E: FnOnce() -> ScopedEntry<'a>> Parts<'_, 'a, F, E> {
-    #[inline]
+impl<'a, F: Future, E: FnOnce(&mut ScopedEntry<'a>)> Parts<'_, 'a, F, E> {
+    #[inline(always)]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<F::Output, Rejected>> {
         let work = self.work.as_mut().as_pin_mut();
         let work = work.expect("polled after completion");
         if let Some(enter) = self.enter.take() {
-            *self.entry = enter();
+            enter(self.entry);
         }
         if ready!(self.entry.poll_admitted(cx)) {
             work.poll(cx).map(Ok)

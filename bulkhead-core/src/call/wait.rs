@@ -23,17 +23,28 @@ pub(crate) struct Wait {
 #[derive(PartialEq, Eq)]
 enum Stage {
     NeedsWaker,
+    /// In this very poll, so the scheduler wakes it for any verdict.
+    QueuedWithWaker,
     HasWaker,
     Over,
 }
 
 impl Wait {
     #[inline]
-    pub(crate) fn new(engine: Shared<Engine>, waiter: usize, deadline: Option<Instant>) -> Self {
+    pub(crate) fn new(
+        engine: Shared<Engine>,
+        waiter: usize,
+        deadline: Option<Instant>,
+        has_waker: bool,
+    ) -> Self {
         Self {
             engine,
             waiter,
-            stage: Stage::NeedsWaker,
+            stage: if has_waker {
+                Stage::QueuedWithWaker
+            } else {
+                Stage::NeedsWaker
+            },
             deadline: deadline.map(|due| Box::new(Deadline { due, timer: None })),
         }
     }
@@ -41,7 +52,7 @@ impl Wait {
     /// Must not be called again once it is ready.
     #[inline]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Collected, Refusal>> {
-        loop {
+        while self.stage != Stage::QueuedWithWaker {
             let mut spare = (self.stage == Stage::NeedsWaker).then(|| cx.waker().clone());
             let progress = self.engine.locked_without_gate(|scheduler, id| {
                 scheduler.poll(id, self.waiter, cx.waker(), &mut spare)

@@ -11,13 +11,15 @@ pub(crate) mod threads;
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::sync::OnceCell;
 
 use self::effects::{Effects, Step};
 use self::gate::{Gate, LastReading};
 use self::limiter::FleetShare;
-use self::observers::{Interest, Observer, Observers};
+use self::observers::{Interest, Observer, Observers, Trace};
+use self::request::Request;
 use self::scheduler::{Member, MemberId, OWNER, Scheduler};
 use self::threads::Threads;
 use crate::settings::Spec;
@@ -37,6 +39,7 @@ pub(crate) struct Engine {
     pub(crate) private_spec: std::sync::Mutex<Option<Spec>>,
     pub(crate) threads: Threads,
     pub(crate) observers: Arc<Observers>,
+    last_call_queued: AtomicBool,
     /// A copy of `State::parent` from when that can no longer change, to spare a member its own lock.
     settled_parent: OnceCell<Membership>,
     /// A member's is taken before its parent's. A parent has no parent, so there is no cycle.
@@ -101,6 +104,7 @@ impl Engine {
             private_spec: std::sync::Mutex::default(),
             threads: Threads::default(),
             observers,
+            last_call_queued: AtomicBool::new(false),
             settled_parent: OnceCell::new(),
             state: Mutex::new(state),
         }
@@ -185,12 +189,40 @@ impl Engine {
         self.tell_scheduler();
     }
 
-    /// Must follow an event that observers heard of without the lock, if it may have changed their
-    /// interest.
+    /// Tells any observers that a call has its permit, given its request if it did not wait, or else
+    /// its trace from the queue.
     #[inline]
-    pub(crate) fn follow_observers(&self) {
-        if self.observers.hear_calls() && !self.gate.is_observed() {
+    pub(crate) fn admitted(
+        &self,
+        request: Option<&Request<'_>>,
+        weight: usize,
+        queued: Option<Box<Trace>>,
+    ) -> Option<Box<Trace>> {
+        if queued.is_none() && !self.observers.hear_calls() {
+            return None;
+        }
+        self.observers.admitted(request, weight, queued, self)
+    }
+
+    /// Tells any observers of a rejection that took no lock.
+    pub(crate) fn refused_by_gate(&self, clock: &Clock) {
+        if self.observers.rejected(Reason::Full.into(), clock) {
+            self.observers.report();
+            // It may have made one of them listen to calls.
             self.tell_scheduler();
+        }
+    }
+
+    /// A guess at whether the next call will queue. Relaxed, here and below: it guards no data.
+    #[inline]
+    pub(crate) fn last_call_queued(&self) -> bool {
+        self.last_call_queued.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn note_whether_queued(&self, has_queued: bool) {
+        if self.last_call_queued() != has_queued {
+            self.last_call_queued.store(has_queued, Relaxed);
         }
     }
 

@@ -239,28 +239,31 @@ impl Observers {
         listeners.for_each(|(_, observer)| ignore_panic(|| observer.report(self)));
     }
 
-    /// `queued` is the call's trace from its time in the queue.
+    /// `trace` is from the call's time in the queue.
     pub(crate) fn admitted(
         &self,
         request: Option<&Request<'_>>,
         weight: usize,
-        queued: Option<Box<Trace>>,
+        mut trace: Option<Box<Trace>>,
         engine: &Engine,
     ) -> Option<Box<Trace>> {
         let clock = Clock::default();
-        let mut trace = queued.map_or_else(Trace::default, |trace| *trace);
-        let waited = since(trace.since, &clock);
-        for (slot, observer) in self.among(self.of_calls.load(Relaxed) | trace.noted) {
+        let (since_queued, noted) = trace.as_ref().map_or((None, 0), |t| (t.since, t.noted));
+        let waited = since(since_queued, &clock);
+        for (slot, observer) in self.among(self.of_calls.load(Relaxed) | noted) {
             let call = Admitted {
                 request,
                 weight,
                 waited,
-                note: trace.note(slot),
+                note: trace.as_ref().and_then(|trace| trace.note(slot)),
             };
-            trace.set(slot, observer.admitted(&call, &clock, engine));
+            let note = observer.admitted(&call, &clock, engine);
+            if note.is_some() || trace.is_some() {
+                trace.get_or_insert_default().set(slot, note);
+            }
         }
-        trace.since = clock.reading();
-        (trace.noted != 0).then(|| Box::new(trace))
+        trace.as_mut()?.since = clock.reading();
+        trace
     }
 
     pub(crate) fn resized(&self, trace: &Trace, weight: usize) {

@@ -5,6 +5,7 @@ use std::panic::Location;
 use tokio::time::Instant;
 
 use super::key::Key;
+use crate::settings::limits::{MOST_PERMITS, UNLIMITED};
 
 /// The line of the user's code that makes a call.
 pub(crate) type Site = &'static Location<'static>;
@@ -14,35 +15,50 @@ pub(crate) type Site = &'static Location<'static>;
 pub(crate) enum Mode {
     Now,
     Wait,
+    /// As `Wait`, for a caller that polls at once, and so lets the pool put off asking until then.
+    AtFirstPoll,
     /// Enforced even under `enforce = false`, because each such call costs a thread.
     Blocking,
 }
 
-/// What a call is judged by, and what its permit remembers in order to grow.
+/// What a call is judged by, and what its permit remembers in order to grow. It is two words, so
+/// that it travels in registers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Terms {
     /// At least 1 in a request. A permit can shrink to 0.
     pub(crate) weight: usize,
-    pub(crate) priority: i8,
-    /// Two fields, because an `Option` would make every permit a word larger.
-    key_max: usize,
-    has_key_max: bool,
+    /// The priority in the lowest byte, and above it `key_max` plus 1, or 0 without one.
+    others: u64,
 }
+
+/// Stands for every `key_max` that no pool can reach.
+const NO_KEY_LIMIT: u64 = u64::MAX >> 8;
 
 impl Terms {
     #[inline]
     pub(crate) fn new(weight: usize, priority: i8, key_max: Option<usize>) -> Self {
-        Self {
-            weight,
-            priority,
-            key_max: key_max.unwrap_or(0),
-            has_key_max: key_max.is_some(),
-        }
+        let key_max = match key_max {
+            None => 0,
+            Some(most) if most >= MOST_PERMITS => NO_KEY_LIMIT,
+            Some(most) => most as u64 + 1,
+        };
+        let others = key_max << 8 | u64::from(priority.to_le_bytes()[0]);
+        Self { weight, others }
     }
 
     #[inline]
+    pub(crate) fn priority(self) -> i8 {
+        i8::from_le_bytes([self.others.to_le_bytes()[0]])
+    }
+
+    #[inline]
+    #[expect(clippy::cast_possible_truncation, reason = "it was a `usize`")]
     pub(crate) fn key_max(self) -> Option<usize> {
-        self.has_key_max.then_some(self.key_max)
+        match self.others >> 8 {
+            0 => None,
+            NO_KEY_LIMIT => Some(UNLIMITED),
+            above => Some((above - 1) as usize),
+        }
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::ticket::Ticket;
 use crate::call::entry::Entry;
 use crate::call::job::Job;
-use crate::call::owned::{self, unclassified};
+use crate::call::owned::{Admitting, unclassified};
 use crate::call::permit::Permit;
 use crate::call::run::Run;
 use crate::engine::Engine;
@@ -167,21 +167,16 @@ impl Claim {
             && self.key_max.is_none()
             && self.deadline.is_none()
         {
-            Entry::plain(self.engine, self.weight, mode, self.site)
-        } else {
-            Entry::new(self.engine.clone(), &self.request(mode))
+            return Entry::plain(self.engine, self.weight, mode, self.site);
         }
-    }
-
-    #[inline]
-    fn request(&self, mode: Mode) -> Request<'_> {
-        Request {
+        let request = Request {
             key: self.key.as_ref(),
             terms: Terms::new(self.weight, self.priority, self.key_max),
             deadline: self.deadline,
             mode,
             site: self.site,
-        }
+        };
+        Entry::new(self.engine, &request)
     }
 
     /// Takes a permit now, past every limit and deadline, and on a closed pool too. Use it for work
@@ -191,8 +186,12 @@ impl Claim {
     /// [`max`](crate::UNLIMITED), and is 0 on a parent or an unconfigured pool.
     #[track_caller]
     pub fn force(self) -> Permit {
-        let claim = self.here();
-        Permit::forced(claim.engine.clone(), &claim.request(Mode::Now))
+        let request = Request {
+            key: self.key.as_ref(),
+            terms: Terms::new(self.weight, self.priority, self.key_max),
+            ..Request::plain(self.weight, Mode::Now, Location::caller())
+        };
+        Permit::forced(self.engine, &request)
     }
 
     /// See [`Pool::try_acquire`](crate::Pool::try_acquire).
@@ -215,7 +214,7 @@ impl Claim {
     #[track_caller]
     pub fn acquire(self) -> impl Future<Output = Result<Permit, Rejected>> {
         let claim = self.here();
-        async move { claim.enter(Mode::Wait).permit().await }
+        async move { claim.enter(Mode::AtFirstPoll).permit().await }
     }
 
     /// See [`Pool::enqueue`](crate::Pool::enqueue).
@@ -242,7 +241,7 @@ impl Claim {
     #[track_caller]
     pub fn run<F: Future>(self, future: F) -> impl Future<Output = Result<F::Output, Rejected>> {
         let claim = self.here();
-        Run::new(future, move || claim.enter(Mode::Wait))
+        Run::new(future, move |entry| *entry = claim.enter(Mode::AtFirstPoll))
     }
 
     /// See [`Pool::run_blocking`](crate::Pool::run_blocking). Whatever its weight, the call gets
@@ -264,7 +263,7 @@ impl Claim {
         self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Rejected> {
-        let admitted = owned::admit::<Worker>(self.enter(Mode::Blocking)).await?;
+        let admitted = Admitting::<Worker>::new(self.enter(Mode::Blocking)).await?;
         admitted.run(work, unclassified).await
     }
 

@@ -11,7 +11,6 @@ pub(crate) mod ticket;
 use std::fmt;
 use std::panic::Location;
 
-use crate::call::entry::ScopedEntry;
 use crate::call::job::Job;
 use crate::call::permit::Permit;
 use crate::call::run::Run;
@@ -164,7 +163,7 @@ impl Pool {
     #[track_caller]
     pub fn acquire(&self) -> impl Future<Output = Result<Permit, Rejected>> {
         let site = Location::caller();
-        async move { self.claim_at(site).enter(Mode::Wait).permit().await }
+        async move { self.claim_at(site).enter(Mode::AtFirstPoll).permit().await }
     }
 
     /// Takes a permit or a place in the queue now, to be awaited later.
@@ -190,9 +189,9 @@ impl Pool {
     #[track_caller]
     pub fn run<F: Future>(&self, future: F) -> impl Future<Output = Result<F::Output, Rejected>> {
         let site = Location::caller();
-        Run::new(future, move || match self.sandboxed() {
-            Some(engine) => Claim::new(engine, site).enter(Mode::Wait),
-            None => ScopedEntry::borrowing(&self.engine, site),
+        Run::new(future, move |entry| match self.sandboxed() {
+            Some(engine) => *entry = Claim::new(engine, site).enter(Mode::AtFirstPoll),
+            None => entry.borrow_from(&self.engine, site),
         })
     }
 

@@ -262,7 +262,7 @@ fn bare_waiter(pool: &Pool) -> Wait {
         Request::plain(1, Mode::Wait, Location::caller()),
     );
     match engine.locked(|scheduler, id, step| scheduler.admit(id, &call, &mut None, step)) {
-        Admission::Queued(waiter) => Wait::new(engine, waiter, None),
+        Admission::Queued(waiter) => Wait::new(engine, waiter, None, false),
         _ => panic!("the pool should be full"),
     }
 }
@@ -270,7 +270,7 @@ fn bare_waiter(pool: &Pool) -> Wait {
 /// Fires a waiter's timer. Gives its reason, or else releases the permit that it was handed.
 fn time_out(pool: &Pool, waiter: &mut Wait) -> Option<Reason> {
     match waiter.give_up(Reason::TimedOut) {
-        Ok(collected) => drop(Permit::from_scheduler(pool.engine(), collected.grant)),
+        Ok(collected) => drop(Permit::from_scheduler(pool.engine(), collected.grant, None)),
         Err(refusal) => return Some(refusal.reason),
     }
     None

@@ -46,7 +46,10 @@ impl Ticket {
     {
         match Handle::try_current() {
             Ok(runtime) => Job::spawn(&runtime, self.pool, self.entry, future),
-            Err(_) => Job::refused(self.pool, self.entry.refuse(Reason::Closed)),
+            Err(_) => {
+                self.entry.refuse(Reason::Closed);
+                Job::refused(self.entry.take_rejected())
+            }
         }
     }
 }

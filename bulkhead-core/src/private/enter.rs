@@ -5,7 +5,7 @@
 use tokio::runtime::Handle;
 
 use crate::call::entry::Entry;
-use crate::call::owned::{self, Owned};
+use crate::call::owned::{Admitting, Owned};
 use crate::engine::request::Mode;
 use crate::engine::threads::Worker;
 use crate::pool::claim::Claim;
@@ -13,7 +13,7 @@ use crate::values::rejected::Rejected;
 
 #[inline(always)]
 pub fn enter(claim: Claim) -> Entry {
-    claim.enter(Mode::Wait)
+    claim.enter(Mode::AtFirstPoll)
 }
 
 #[inline(always)]
@@ -21,12 +21,12 @@ pub fn enter_now(claim: Claim) -> Entry {
     claim.enter(Mode::Now)
 }
 
-#[inline]
+#[inline(always)]
 pub fn enter_blocking(claim: Claim) -> impl Future<Output = Result<Owned<Worker>, Rejected>> {
-    owned::admit(claim.enter(Mode::Blocking))
+    Admitting::new(claim.enter(Mode::Blocking))
 }
 
-#[inline]
+#[inline(always)]
 pub fn enter_detached(claim: Claim) -> impl Future<Output = Result<Owned<Handle>, Rejected>> {
-    owned::admit(claim.enter(Mode::Wait))
+    Admitting::new(claim.enter(Mode::AtFirstPoll))
 }

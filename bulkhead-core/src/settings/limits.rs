@@ -52,6 +52,13 @@ pub(crate) fn fits(used: Sum, weight: usize, limit: usize) -> bool {
     weight <= left(used, limit)
 }
 
+/// As `fits`, for a key. Forced permits can outweigh even `UNLIMITED`, and then it is the pool that
+/// is full.
+#[inline]
+pub(crate) fn fits_key(held: Sum, weight: usize, limit: usize) -> bool {
+    limit == UNLIMITED || fits(held, weight, limit)
+}
+
 /// How much of `limit` is not used.
 #[inline]
 pub(crate) fn left(used: Sum, limit: usize) -> usize {

@@ -121,6 +121,12 @@ impl Rejected {
         }
     }
 
+    #[inline]
+    pub(crate) fn into_parts(self) -> (Name, Refusal) {
+        let (reason, obstacle) = (self.reason, self.obstacle);
+        (self.pool, Refusal { reason, obstacle })
+    }
+
     /// The name of the pool that was called.
     #[must_use]
     pub fn pool(&self) -> &str {

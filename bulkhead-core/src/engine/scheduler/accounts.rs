@@ -22,8 +22,8 @@ pub(crate) enum Grant {
 
 impl Grant {
     /// The gate's permits have no key.
-    pub(crate) fn from_gate(weight: usize, priority: i8) -> Self {
-        Self::Permits(KeyId::NONE, Terms::new(weight, priority, None))
+    pub(crate) fn from_gate(terms: Terms) -> Self {
+        Self::Permits(KeyId::NONE, terms)
     }
 
     #[inline]

@@ -155,7 +155,7 @@ impl Scheduler {
             });
         }
         let among = (full == Reason::KeyFull).then_some(key);
-        let victim = member.queue.victim(among, call.terms.priority, clock);
+        let victim = member.queue.victim(among, call.terms.priority(), clock);
         victim.map(Room::Displacing).ok_or(full)
     }
 

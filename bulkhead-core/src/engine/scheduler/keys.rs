@@ -1,6 +1,6 @@
 //! The keys that have holders or waiters.
 
-use hashbrown::hash_table::{HashTable, OccupiedEntry};
+use hashbrown::HashTable;
 
 use crate::engine::key::{Key, Text};
 use crate::settings::limits::Sum;
@@ -8,23 +8,23 @@ use crate::util::chain::KEPT_WHEN_IDLE;
 
 /// Finds a key again without its text. Unlike a slab index, it lets the table shrink while some
 /// keys are still busy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct KeyId {
-    hash: u32,
-    /// Tells apart the busy keys that have this hash, from 1.
-    ordinal: u32,
-}
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct KeyId(u64);
 
 impl KeyId {
     /// The one key shared by calls that have none.
-    pub(crate) const NONE: Self = Self {
-        hash: 0,
-        ordinal: 0,
-    };
+    pub(crate) const NONE: Self = Self(0);
+
+    /// The high half of an id tells apart the busy keys whose hashes share a low half, from 1.
+    const ORDINAL: u64 = 1 << 32;
+
+    fn first_for(hash: u64) -> Self {
+        Self(hash % Self::ORDINAL + Self::ORDINAL)
+    }
 
     /// The table reads both ends of its hash.
     fn table_hash(self) -> u64 {
-        u64::from(self.hash) * 0x1_0000_0001
+        self.0 % Self::ORDINAL * (Self::ORDINAL + 1)
     }
 }
 
@@ -43,6 +43,7 @@ impl KeyState {
     }
 }
 
+#[derive(Default)]
 struct BusyKey {
     id: KeyId,
     state: KeyState,
@@ -61,49 +62,40 @@ impl Keys {
     /// Finds or adds a key. The caller must make it busy or call `forget_if_idle`.
     #[inline]
     pub(super) fn intern(&mut self, key: Option<&Key>) -> KeyId {
-        let Some(key) = key else { return KeyId::NONE };
-        #[expect(clippy::cast_possible_truncation, reason = "any 32 bits will do")]
-        let hash = key.hash as u32;
-        let mut id = KeyId { hash, ordinal: 1 };
-        let mut collides = false;
-        for bucket in self.table.iter_hash_buckets(id.table_hash()) {
-            let Some(entry) = self.table.get_bucket(bucket).filter(|e| e.id.hash == hash) else {
-                continue;
-            };
-            if entry.text == key.text {
-                self.recent = bucket;
-                return entry.id;
-            }
-            collides = true;
-        }
-        while collides && self.table.find(id.table_hash(), |e| e.id == id).is_some() {
-            id.ordinal += 1;
-        }
-        let entry = BusyKey {
-            id,
-            state: KeyState::default(),
-            text: Text::new(),
+        key.map_or(KeyId::NONE, |key| self.find_or_add(key))
+    }
+
+    fn find_or_add(&mut self, key: &Key) -> KeyId {
+        let mut id = KeyId::first_for(key.hash);
+        let (hash, mut collides) = (id.table_hash(), false);
+        let is_it = |busy: &BusyKey| {
+            let has_hash = busy.id.table_hash() == hash;
+            collides |= has_hash;
+            has_hash && busy.text == key.text
         };
-        let mut added = (self.table).insert_unique(id.table_hash(), entry, |e| e.id.table_hash());
+        if let Ok(found) = self.table.find_entry(hash, is_it) {
+            self.recent = found.bucket_index();
+            return found.get().id;
+        }
+        while collides && self.table.find(hash, |busy| busy.id == id).is_some() {
+            id.0 += KeyId::ORDINAL;
+        }
+        let mut added =
+            (self.table).insert_unique(hash, BusyKey::default(), |busy| busy.id.table_hash());
+        // Filled where it stands: moving what was just written stalls the processor.
+        added.get_mut().id = id;
         added.get_mut().text.extend_from_slice(&key.text);
         self.recent = added.bucket_index();
         id
     }
 
+    /// Makes `recent` this key's bucket.
     #[inline]
-    fn entry(&mut self, id: KeyId) -> OccupiedEntry<'_, BusyKey> {
-        if self
-            .table
-            .get_bucket(self.recent)
-            .is_none_or(|e| e.id != id)
-        {
-            let found = self
-                .table
-                .find_bucket_index(id.table_hash(), |e| e.id == id);
+    fn seek(&mut self, id: KeyId) {
+        if (self.table.get_bucket(self.recent)).is_none_or(|busy| busy.id != id) {
+            let found = (self.table).find_bucket_index(id.table_hash(), |busy| busy.id == id);
             self.recent = found.unwrap_or(usize::MAX);
         }
-        let entry = self.table.get_bucket_entry(self.recent).ok();
-        entry.expect("a key outlives its holders and waiters")
     }
 
     #[inline]
@@ -111,9 +103,12 @@ impl Keys {
         if id == KeyId::NONE {
             return &mut self.keyless;
         }
-        &mut self.entry(id).into_mut().state
+        self.seek(id);
+        let busy = self.table.get_bucket_mut(self.recent);
+        &mut busy.expect("a key outlives its holders and waiters").state
     }
 
+    #[inline]
     fn find(&self, id: KeyId) -> Option<&BusyKey> {
         let recent = self.table.get_bucket(self.recent).filter(|e| e.id == id);
         recent.or_else(|| self.table.find(id.table_hash(), |e| e.id == id))
@@ -141,17 +136,19 @@ impl Keys {
 
     #[inline]
     pub(super) fn forget_if_idle(&mut self, id: KeyId) {
-        if id == KeyId::NONE {
-            return;
+        if id != KeyId::NONE && self.state(id).is_idle() {
+            self.forget_recent();
         }
-        let entry = self.entry(id);
-        if entry.get().state.is_idle() {
+    }
+
+    fn forget_recent(&mut self) {
+        if let Ok(entry) = self.table.get_bucket_entry(self.recent) {
             entry.remove();
-            // Shrinking only when mostly empty keeps its cost constant per removal.
-            let wanted = (self.table.len() * 2).max(KEPT_WHEN_IDLE / 4);
-            if self.table.num_buckets() > wanted * 4 {
-                self.table.shrink_to(wanted, |entry| entry.id.table_hash());
-            }
+        }
+        // Shrinking only when mostly empty keeps its cost constant per removal.
+        let wanted = (self.table.len() * 2).max(KEPT_WHEN_IDLE / 4);
+        if self.table.num_buckets() > wanted * 4 {
+            self.table.shrink_to(wanted, |busy| busy.id.table_hash());
         }
     }
 }

@@ -146,7 +146,7 @@ impl Scheduler {
             .map(|next| member.queue.waiters[next].terms());
         let next = next.filter(|&terms| {
             self.rules(id, clock)
-                .fits_locally(terms.weight, terms.priority)
+                .fits_locally(terms.weight, terms.priority())
         });
         let wanted = || clamped(member.queue.weight()).min(left(member.in_use, member.limit));
         Load {

@@ -5,7 +5,7 @@ use super::lending::Parent;
 use super::queue::Waiter;
 use super::{Member, MemberId, OWNER, Scheduler};
 use crate::engine::request::Terms;
-use crate::settings::limits::{Sum, fits};
+use crate::settings::limits::{Sum, fits_key};
 use crate::util::clock::Clock;
 use crate::values::rejected::{Reason, Refusal};
 
@@ -111,11 +111,11 @@ impl Rules<'_> {
     #[inline]
     pub(super) fn obstacle(&self, key: KeyId, terms: Terms) -> Option<Obstacle> {
         let (member, held) = (self.member, self.member.queue.keys.peek(key).held);
-        if !fits(held, terms.weight, self.key_max(terms)) {
+        if !fits_key(held, terms.weight, self.key_max(terms)) {
             return Some(Reason::KeyFull.into());
         }
         let is_simple = member.queue.len() == 0
-            && terms.priority >= 0
+            && terms.priority() >= 0
             && !member.limits.fair_keys
             && member.limiters.is_empty();
         if is_simple {
@@ -128,7 +128,7 @@ impl Rules<'_> {
     #[inline(never)]
     fn obstacle_among_others(&self, key: KeyId, held: Sum, terms: Terms) -> Option<Obstacle> {
         let (member, queue, clock) = (self.member, &self.member.queue, self.clock);
-        let is_ahead = |waiter: &&Waiter| !queue.outranks(terms.priority, waiter, clock);
+        let is_ahead = |waiter: &&Waiter| !queue.outranks(terms.priority(), waiter, clock);
         let ahead_in_key = queue.next_of(key, clock).filter(is_ahead);
         if ahead_in_key.is_some_and(|waiter| !queue.fits_key(waiter, held)) {
             return Some(Reason::KeyFull.into());
@@ -145,7 +145,7 @@ impl Rules<'_> {
 
         let ahead = member.next_waiter(clock).map(|id| &queue.waiters[id]);
         let ahead = ahead.filter(is_ahead);
-        if terms.priority < 0 && self.needs_headroom(terms.weight) {
+        if terms.priority() < 0 && self.needs_headroom(terms.weight) {
             // A waiter ahead that may be shed too is most likely waiting for the same reason.
             let only_headroom = ahead.is_none_or(|waiter| waiter.priority < 0);
             return Some(

@@ -87,7 +87,7 @@ impl Tracker {
             site: request.site,
             since,
             weight,
-            priority: request.terms.priority,
+            priority: request.terms.priority(),
             stage,
         };
         let mut book = lock(&self.book);

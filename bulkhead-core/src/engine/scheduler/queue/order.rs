@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Chain, KeyId, Lane, Level, Queue, Waiter};
-use crate::settings::limits::{LONGEST_TIMER, Limits, Sum, fits};
+use crate::settings::limits::{LONGEST_TIMER, Limits, Sum, fits_key};
 use crate::util::clock::Clock;
 use crate::util::ranking::{Need, Ranking};
 
@@ -160,7 +160,7 @@ impl Queue {
     #[inline]
     pub(crate) fn fits_key(&self, waiter: &Waiter, held: Sum) -> bool {
         let key_max = waiter.terms().key_max();
-        fits(
+        fits_key(
             held,
             waiter.weight,
             key_max.unwrap_or(self.policy.max_per_key),

@@ -55,7 +55,7 @@ impl Waiter {
         Self {
             key,
             weight: call.terms.weight,
-            priority: call.terms.priority,
+            priority: call.terms.priority(),
             always_enforced: call.mode == Mode::Blocking,
             waker,
             verdict: None,
