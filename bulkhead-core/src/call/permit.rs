@@ -136,9 +136,10 @@ impl Permit {
     }
 
     fn resized(&mut self, grant: Grant) {
+        let before = self.weight();
         self.issuer = Issuer::Scheduler(grant);
         if let Some(trace) = &self.trace {
-            self.engine.observers.resized(trace, grant.weight());
+            self.engine.observers.resized(trace, before, grant.weight());
         }
     }
 

@@ -55,8 +55,8 @@ pub(crate) trait Observer: Any + Send + Sync {
         None
     }
 
-    /// The permit's weight changed to this.
-    fn resized(&self, note: Note, weight: usize) {}
+    /// The permit's weight changed.
+    fn resized(&self, note: Note, from: usize, to: usize) {}
 
     /// The permit is about to go back.
     fn released(&self, note: Note, call: &Released, clock: &Clock, engine: &Engine) {}
@@ -266,8 +266,8 @@ impl Observers {
         trace
     }
 
-    pub(crate) fn resized(&self, trace: &Trace, weight: usize) {
-        (self.following(trace)).for_each(|(note, observer)| observer.resized(note, weight));
+    pub(crate) fn resized(&self, trace: &Trace, from: usize, to: usize) {
+        (self.following(trace)).for_each(|(note, observer)| observer.resized(note, from, to));
     }
 
     pub(crate) fn released(&self, trace: &Trace, weight: usize, engine: &Engine) {

@@ -78,7 +78,7 @@ impl Observer for Demand {
         slot.map(Note::from)
     }
 
-    fn resized(&self, _: Note, weight: usize) {
+    fn resized(&self, _: Note, _: usize, weight: usize) {
         unpoisoned(self.0.lock()).counts.heavy += u64::from(weight != 1);
     }
 

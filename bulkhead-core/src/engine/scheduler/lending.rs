@@ -44,7 +44,7 @@ impl Borrowers {
 
     #[inline]
     pub(super) fn depend_on_time(&self) -> bool {
-        (self.ranking.least()).is_some_and(|wants| wants.changes_at.is_some())
+        (self.ranking.least()).is_some_and(|wants| wants.expires_at.or(wants.reverses_at).is_some())
     }
 }
 
@@ -68,8 +68,10 @@ pub(super) struct Wants {
     loan: u64,
     /// Or, if it may be shed, its loan and its weight.
     sheddable: [u64; 2],
-    /// When time alone may make another waiter the member's next.
-    changes_at: Option<Instant>,
+    /// Its deadline.
+    expires_at: Option<Instant>,
+    /// When `lifo_after` may make another waiter the member's next.
+    reverses_at: Option<Instant>,
 }
 
 impl Wants {
@@ -77,7 +79,8 @@ impl Wants {
         reserved: u64::MAX,
         loan: u64::MAX,
         sheddable: [u64::MAX; 2],
-        changes_at: None,
+        expires_at: None,
+        reverses_at: None,
     };
 
     fn are_met(&self, offer: Offer, clock: &Clock) -> bool {
@@ -85,7 +88,7 @@ impl Wants {
         self.reserved <= offer.free
             || self.loan <= offer.lendable
             || loan <= offer.lendable && weight <= offer.outside_headroom
-            || self.changes_at.is_some_and(|at| at <= clock.now())
+            || self.expires_at.is_some_and(|at| at <= clock.now())
     }
 }
 
@@ -95,7 +98,8 @@ impl Need for Wants {
             reserved: self.reserved.min(other.reserved),
             loan: self.loan.min(other.loan),
             sheddable: [0, 1].map(|part| self.sheddable[part].min(other.sheddable[part])),
-            changes_at: earlier(self.changes_at, other.changes_at),
+            expires_at: earlier(self.expires_at, other.expires_at),
+            reverses_at: earlier(self.reverses_at, other.reverses_at),
         }
     }
 }
@@ -158,6 +162,11 @@ impl Scheduler {
     #[inline(never)]
     pub(super) fn serve_members(&mut self, changed: MemberId, step: &mut Step<'_>) {
         self.rank_member(changed, &step.clock);
+        // First, because a member's new next waiter may have another priority.
+        let is_stale = |wants: &Wants| wants.reverses_at.is_some_and(|at| at <= step.clock.now());
+        while let Some(id) = self.borrowers.ranking.first(is_stale) {
+            self.rank_member(id, &step.clock);
+        }
         loop {
             let (offer, clock) = (self.parent().offer(&step.clock), &step.clock);
             let ranking = &self.borrowers.ranking;
@@ -206,9 +215,9 @@ impl Scheduler {
             .next_waiter(clock)
             .map(|next| &member.queue.waiters[next]);
         let mut wants = Wants::NOTHING;
-        wants.changes_at = member.queue.next_reversal(clock);
+        wants.reverses_at = member.queue.next_reversal(clock);
         if let Some(next) = next {
-            wants.changes_at = earlier(wants.changes_at, next.deadline());
+            wants.expires_at = next.deadline();
             let (weight, is_sheddable) = (next.weight, next.priority < 0);
             let lacks_only_parent = member.has_room(weight)
                 && (!is_sheddable || member.spares_headroom(weight))

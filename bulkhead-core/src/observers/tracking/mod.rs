@@ -152,7 +152,7 @@ impl Observer for Tracker {
         call.note.or_else(begin)
     }
 
-    fn resized(&self, note: Note, weight: usize) {
+    fn resized(&self, note: Note, _: usize, weight: usize) {
         let mut book = lock(&self.book);
         let before = book.calls.set_weight(note, weight);
         book.set_weight(&before, weight);

@@ -126,7 +126,7 @@ fn end(waiters: Chain, newest: bool) -> Option<usize> {
 }
 
 impl Queue {
-    /// Takes new settings. Lines that still have a turn keep their order.
+    /// Takes new settings. Lines that still have a turn keep their order, and others follow by age.
     pub(crate) fn configure(&mut self, limits: &Limits, clock: &Clock) {
         let policy = Policy {
             max_per_key: limits.max_per_key,
@@ -136,7 +136,12 @@ impl Queue {
         if policy == self.policy {
             return;
         }
-        let mut lines: Vec<_> = self.lines.iter().map(|(id, _)| id).collect();
+        let line_if_first = |waiter: usize| {
+            let id = self.keys.peek(self.waiters[waiter].key).line? as usize;
+            (self.lines[id].lanes[0].waiters.first() == Some(waiter)).then_some(id)
+        };
+        let waiters = self.undecided().into_iter();
+        let mut lines: Vec<_> = waiters.filter_map(line_if_first).collect();
         lines.sort_by_key(|&id| {
             self.lines[id]
                 .turn
