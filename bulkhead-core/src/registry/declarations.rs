@@ -12,12 +12,8 @@ pub struct Declaration {
     pub settings: &'static [(Setting, Value)],
 }
 
-#[doc(hidden)]
-#[linkme::distributed_slice]
-pub static BULKHEAD_0_1_DECLARATIONS: [Declaration];
-
-// The linker section is named after the static, and must be unique in the program.
-pub use BULKHEAD_0_1_DECLARATIONS as DECLARATIONS;
+// `DECLARATIONS`, a linkme slice of them, under a name that is unique in the program.
+include!(concat!(env!("OUT_DIR"), "/declarations.rs"));
 
 pub(super) fn catalog() -> Catalog {
     let mut declarations: Vec<_> = DECLARATIONS.iter().collect();
