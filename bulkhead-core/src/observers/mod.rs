@@ -1,5 +1,6 @@
 //! The observers that a pool's settings and the crate's features switch on.
 
+mod adaptive;
 #[cfg(feature = "tracing")]
 mod overload;
 pub(crate) mod tracking;
@@ -10,5 +11,6 @@ use crate::engine::Engine;
 pub(crate) fn follow_settings(engine: &Engine) {
     #[cfg(feature = "tracing")]
     overload::watch(engine);
+    adaptive::follow_settings(engine);
     tracking::follow_settings(engine);
 }

@@ -1,5 +1,6 @@
 //! The library's behaviour, through its public API.
 
+mod adaptive;
 mod admission;
 mod axum;
 mod blocking;

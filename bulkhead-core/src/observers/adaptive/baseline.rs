@@ -1,0 +1,74 @@
+//! The dependency's latency when nothing queues.
+
+use super::window::Reading;
+
+/// Levels this close are the same for our purposes, however exactly they were measured.
+const NEGLIGIBLE: f64 = 0.03;
+
+/// Each reading that agrees counts for at least this much, so that the baseline follows a drift.
+const LEAST_GAIN: f64 = 0.25;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// Seen in passing, perhaps while calls were queueing.
+    Guessed,
+    /// Found by one probe.
+    Measured,
+    /// The last probe agreed with it.
+    Confirmed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Baseline {
+    level: f64,
+    error: f64,
+    pub(super) standing: Standing,
+}
+
+impl Baseline {
+    pub(super) fn new(reading: &Reading, standing: Standing) -> Self {
+        Self {
+            level: reading.level,
+            error: reading.error,
+            standing,
+        }
+    }
+
+    /// A reading's latency as a multiple of the baseline. It errs low, because a baseline that is
+    /// a little too low wastes capacity, and one a little too high only adds a little latency.
+    pub(super) fn slowdown(&self, reading: &Reading) -> f64 {
+        (reading.level - self.level - self.error / 2.0).exp()
+    }
+
+    pub(super) fn agrees_with(&self, reading: &Reading) -> bool {
+        let noise = 2.0 * reading.error.hypot(self.error);
+        self.standing != Standing::Guessed
+            && (reading.level - self.level).abs() < noise + NEGLIGIBLE
+    }
+
+    /// No load makes calls faster, so any reading can show that the baseline is too high.
+    pub(super) fn lower_to(&mut self, reading: &Reading) {
+        if reading.level < self.level - 3.0 * reading.error - 2.0 * NEGLIGIBLE {
+            *self = Self::new(reading, Standing::Guessed);
+        }
+    }
+
+    /// Takes in a reading at which the dependency had capacity to spare.
+    ///
+    /// A higher level is believed only if latency was a problem. Otherwise it is likelier to be the
+    /// queue of another replica, and replicas that built on each other's queues would drift up.
+    pub(super) fn learn(&mut self, unloaded: &Reading, may_rise: bool) {
+        if self.agrees_with(unloaded) {
+            let (ours, theirs) = (self.error.powi(2), unloaded.error.powi(2));
+            // `max` also stands in for 0 ÷ 0, when calls do not vary at all.
+            let gain = (ours / (ours + theirs)).max(LEAST_GAIN);
+            self.level += gain * (unloaded.level - self.level);
+            self.error = (gain * theirs).sqrt();
+            self.standing = Standing::Confirmed;
+        } else if may_rise || unloaded.level < self.level {
+            *self = Self::new(unloaded, Standing::Measured);
+        } else {
+            self.standing = Standing::Measured;
+        }
+    }
+}

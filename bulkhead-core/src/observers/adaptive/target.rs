@@ -1,0 +1,70 @@
+//! How much slower than the baseline calls may be.
+
+use super::window::Window;
+
+/// A large pool keeps its dependency busy with this little queueing.
+const LEAST_SLOWDOWN: f64 = 1.06;
+
+/// The calls in flight vary by about the square root of their number, so a small pool needs more
+/// in hand: this many square roots.
+const SPARE_ROOTS: f64 = 0.45;
+
+/// With this share of calls held back, the overload is lasting, and no queue would absorb it.
+const OVERLOAD: f64 = 0.2;
+
+/// Short of overload, a burst is better served late than rejected. It may add this share of the
+/// knee, and this many calls: enough for four workers that are nine-tenths busy.
+const BURST_SHARE: f64 = 0.5;
+const BURST_CALLS: f64 = 16.0;
+
+/// The weight of one window in `pressure`, so that one burst does not count as overload.
+const GAIN: f64 = 0.3;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Target {
+    /// The number of calls at which the dependency is thought to begin queueing.
+    pub(super) knee: f64,
+    /// The share of calls lately held back.
+    pressure: f64,
+}
+
+impl Target {
+    pub(super) fn new(knee: f64) -> Self {
+        let pressure = 0.0;
+        Self { knee, pressure }
+    }
+
+    /// The slowdown to aim for in overload.
+    pub(super) fn strict(&self) -> f64 {
+        LEAST_SLOWDOWN + SPARE_ROOTS / self.knee.max(1.0).sqrt()
+    }
+
+    /// The slowdown to aim for now.
+    pub(super) fn slowdown(&self) -> f64 {
+        let calm = (1.0 - self.pressure / OVERLOAD).max(0.0);
+        self.strict() + calm * (BURST_SHARE + BURST_CALLS / self.knee)
+    }
+
+    /// The standard error at which a reading can tell the strict target from the baseline.
+    pub(super) fn precision(&self) -> f64 {
+        self.strict().ln() / 2.5
+    }
+
+    pub(super) fn is_overloaded(&self) -> bool {
+        self.pressure > OVERLOAD
+    }
+
+    /// Whether enough calls are held back anyway that a probe adds few.
+    pub(super) fn can_afford_probe(&self) -> bool {
+        self.pressure > OVERLOAD / 2.0
+    }
+
+    pub(super) fn follow_pressure(&mut self, window: &Window) {
+        self.pressure += GAIN * (window.share_held_back() - self.pressure);
+    }
+
+    /// For when there is no time, or no past, to average over.
+    pub(super) fn jump_to_pressure(&mut self, window: &Window) {
+        self.pressure = self.pressure.max(window.share_held_back());
+    }
+}

@@ -1,0 +1,198 @@
+//! What the calls that end under one limit add up to.
+//!
+//! Latency is handled as a *level*: the mean of its logarithm. A few very slow calls barely move
+//! that, and a dependency that becomes twice as slow shifts it by the same amount at any scale.
+
+use crate::values::outcome::Outcome;
+
+/// In seconds. Under paused time a call can take none, which has no logarithm.
+const INSTANT: f64 = 1e-6;
+
+/// A window's own spread is trusted as far as an earlier one of this many calls. A short window can
+/// miss the slow calls of a mix altogether, and would then look exact.
+const WEIGHT_OF_MEMORY: f64 = 50.0;
+
+/// A window of this many calls has met the slow ones, if they are common enough to matter.
+const REPRESENTATIVE: u32 = 200;
+
+/// One call that has ended. Times are in seconds.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Call {
+    pub(super) ended: f64,
+    pub(super) held: f64,
+    pub(super) weight: f64,
+    /// The weight in use as it was admitted, its own included.
+    pub(super) crowd: f64,
+    /// The weight that it leaves in use.
+    pub(super) others: f64,
+    /// The number of the window in which it was admitted.
+    pub(super) window: u16,
+    pub(super) outcome: Outcome,
+}
+
+impl Call {
+    pub(super) fn began_before(&self, time: f64) -> bool {
+        self.ended - self.held < time
+    }
+}
+
+/// What a window found.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Reading {
+    /// The limit under which it was taken.
+    pub(super) limit: f64,
+    /// The mean weight that the dependency was working on.
+    pub(super) load: f64,
+    pub(super) level: f64,
+    /// The standard error of `level`.
+    pub(super) error: f64,
+}
+
+impl Reading {
+    /// By how much the dependency's output is lower than it was at a higher load, as a logarithm.
+    /// By Little's law, output is load ÷ latency.
+    pub(super) fn output_lost_since(&self, above: &Self) -> f64 {
+        (above.load / self.load).ln() - (above.level - self.level)
+    }
+}
+
+/// What earlier windows showed of the calls themselves.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shape {
+    /// Of the logarithm of latency.
+    variance: f64,
+    /// How long a call that is found in flight lasts, on average: the time in which the dependency
+    /// gets over a change of limit. In a mix, it is near the slow calls' duration.
+    pub(super) turnover: f64,
+    /// The mean weight of a call, and so the smallest change of limit that has an effect.
+    pub(super) unit: f64,
+    /// The weight of the calls that outlasted the last whole window.
+    pub(super) lingering: f64,
+}
+
+impl Shape {
+    /// Until shown otherwise, calls vary about as much as exponential ones.
+    pub(super) fn assumed(weight: f64) -> Self {
+        Self {
+            variance: 1.0,
+            turnover: 0.0,
+            unit: weight.max(1.0),
+            lingering: 0.0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Window {
+    /// Wraps around.
+    pub(super) number: u16,
+    pub(super) opened: f64,
+    pub(super) served: u32,
+    pub(super) refused: u32,
+    /// Calls that the limit rejected or kept waiting.
+    pub(super) held_back: f64,
+    /// The largest crowd.
+    pub(super) peak: f64,
+    /// The weight that was in use when it opened, and has not come back since.
+    lingering: f64,
+    weights: f64,
+    crowds: f64,
+    /// Weight times seconds.
+    refused_work: f64,
+    seconds: f64,
+    squared_seconds: f64,
+    logs: f64,
+    squared_logs: f64,
+}
+
+impl Window {
+    /// Empties it, to begin again as `last` ends.
+    pub(super) fn reopen(&mut self, last: &Call) {
+        *self = Self {
+            number: self.number.wrapping_add(1),
+            opened: last.ended,
+            lingering: last.others,
+            ..Self::default()
+        };
+    }
+
+    /// For every call, counted or not.
+    pub(super) fn see_off(&mut self, call: &Call) {
+        if call.window != self.number {
+            self.lingering -= call.weight;
+        }
+        self.lingering = self.lingering.min(call.others).max(0.0);
+    }
+
+    pub(super) fn count(&mut self, call: &Call) {
+        self.peak = self.peak.max(call.crowd);
+        self.crowds += call.crowd;
+        self.weights += call.weight;
+        if call.outcome == Outcome::Overloaded {
+            self.refused = self.refused.saturating_add(1);
+            self.refused_work += call.held * call.weight;
+            return;
+        }
+        let held = call.held.max(INSTANT);
+        let log = held.ln();
+        self.served = self.served.saturating_add(1);
+        self.seconds += held;
+        self.squared_seconds += held * held;
+        self.logs += log;
+        self.squared_logs += log * log;
+    }
+
+    pub(super) fn calls(&self) -> f64 {
+        f64::from(self.served) + f64::from(self.refused)
+    }
+
+    pub(super) fn share_held_back(&self) -> f64 {
+        self.held_back / (self.held_back + self.calls())
+    }
+
+    pub(super) fn unit(&self) -> f64 {
+        (self.weights / self.calls()).max(1.0)
+    }
+
+    /// Calls on their way to a refusal hold permits, but are no load.
+    pub(super) fn load(&self, now: f64) -> f64 {
+        let refused = self.refused_work / (now - self.opened).max(INSTANT);
+        (self.crowds / self.calls() - refused).max(self.unit())
+    }
+
+    /// Needs a served call, as do the methods below.
+    pub(super) fn reading(&self, limit: f64, now: f64, before: &Shape) -> Reading {
+        let served = f64::from(self.served);
+        Reading {
+            limit,
+            load: self.load(now),
+            level: self.logs / served,
+            error: (self.variance(before) / served).sqrt(),
+        }
+    }
+
+    pub(super) fn shape(&self, before: &Shape) -> Shape {
+        Shape {
+            variance: self.variance(before),
+            turnover: self.turnover(before.turnover / 2.0),
+            unit: self.unit(),
+            lingering: self.lingering,
+        }
+    }
+
+    /// A small window's is at least `remembered`.
+    pub(super) fn turnover(&self, remembered: f64) -> f64 {
+        let own = self.squared_seconds / self.seconds;
+        if self.served < REPRESENTATIVE {
+            own.max(remembered)
+        } else {
+            own
+        }
+    }
+
+    fn variance(&self, before: &Shape) -> f64 {
+        let served = f64::from(self.served);
+        let deviations = (self.squared_logs - self.logs * self.logs / served).max(0.0);
+        (deviations + WEIGHT_OF_MEMORY * before.variance) / (served + WEIGHT_OF_MEMORY)
+    }
+}

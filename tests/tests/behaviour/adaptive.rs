@@ -1,0 +1,291 @@
+//! An adaptive limit among a pool's other settings. `simulator/` tests how well it adapts.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use bulkhead_core::{Claim, Outcome, Permit, Pool, PoolBuilder, Reason};
+use bulkhead_testing::Sandbox;
+use futures::future::join_all;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::support::{exhaust, load, ms, poll, reason, sized};
+
+const FIRST_LIMIT: usize = 16;
+const CALL: Duration = ms(10);
+
+fn adaptive(max: usize) -> PoolBuilder {
+    sized(max).adaptive(true)
+}
+
+fn limit(pool: &Pool) -> usize {
+    pool.stats().limit
+}
+
+/// Callers that each call again as soon as they can, on a dependency that queues.
+struct Traffic {
+    callers: usize,
+    workers: usize,
+    seconds: u64,
+    claim: fn(Claim, usize) -> Claim,
+    on_reply: fn(&mut Permit),
+}
+
+impl Traffic {
+    fn on(workers: usize) -> Self {
+        Self {
+            callers: 80,
+            workers,
+            seconds: 3,
+            claim: |claim, _| claim,
+            on_reply: |_| {},
+        }
+    }
+
+    /// Gives the limit after each call.
+    async fn run(&self, pool: &Pool) -> Vec<usize> {
+        let (workers, limits) = (&Semaphore::new(self.workers), &RefCell::new(Vec::new()));
+        let end = Instant::now() + Duration::from_secs(self.seconds);
+        let caller = |caller| async move {
+            while Instant::now() < end {
+                let Ok(mut permit) = (self.claim)(pool.claim(), caller).acquire().await else {
+                    sleep(CALL).await;
+                    continue;
+                };
+                let _worker = workers.acquire().await;
+                sleep(CALL).await;
+                (self.on_reply)(&mut permit);
+                drop(permit);
+                if Instant::now() < end {
+                    limits.borrow_mut().push(limit(pool));
+                }
+            }
+        };
+        join_all((0..self.callers).map(caller)).await;
+        limits.take()
+    }
+
+    /// The median of the limits over the second half of the calls.
+    async fn settled_limit(&self, pool: &Pool) -> usize {
+        let mut limits = self.run(pool).await;
+        let mut late = limits.split_off(limits.len() / 2);
+        late.sort_unstable();
+        late[late.len() / 2]
+    }
+}
+
+#[track_caller]
+fn assert_near(limit: usize, workers: usize) {
+    let fitting = workers..=workers * 3 / 2;
+    assert!(fitting.contains(&limit), "{limit} is not in {fitting:?}");
+}
+
+/// Reports refusals, one call at a time, until the limit can fall no further.
+fn refuse_everything(pool: &Pool) {
+    for _ in 0..200 {
+        pool.claim().force().report(Outcome::Overloaded);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_finds_the_dependencys_size_with_or_without_a_queue() {
+    for (workers, queue) in [(6, 0), (40, 0), (6, 100), (40, 100)] {
+        let pool = adaptive(500).queue(queue).build().unwrap();
+        assert_eq!(limit(&pool), FIRST_LIMIT);
+        assert_near(Traffic::on(workers).settled_limit(&pool).await, workers);
+        assert_eq!((pool.stats().max, load(&pool)), (500, (0, 0)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_stays_within_min_and_max_and_max_wins() {
+    let pool = adaptive(30).min(20).build().unwrap();
+    assert_eq!(Traffic::on(2).run(&pool).await.iter().min(), Some(&20));
+    assert_eq!(Traffic::on(90).run(&pool).await.iter().max(), Some(&30));
+    pool.set_max(5);
+    assert_eq!(limit(&pool), 5);
+    pool.set_max(0);
+    assert_eq!(limit(&pool), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn moving_max_forgets_nothing() {
+    let pool = adaptive(500).build().unwrap();
+    Traffic::on(40).run(&pool).await;
+    let learnt = limit(&pool);
+    assert!(learnt > FIRST_LIMIT);
+    for (max, expected) in [(900, learnt), (3, 3), (500, learnt)] {
+        pool.set_max(max);
+        assert_eq!(limit(&pool), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_live_pool_turns_adaptive_and_back_without_a_jolt() {
+    let _sandbox = Sandbox::new();
+    let turn = |on| sized(500).adaptive(on).register().unwrap();
+    let pool = turn(false);
+    let early = pool.claim().weight(100).try_acquire().unwrap();
+    turn(true);
+    assert_eq!(limit(&pool), 150);
+    let later = pool.try_acquire().unwrap();
+    turn(false);
+    assert_eq!(limit(&pool), 500);
+    drop((early, later));
+    turn(true);
+    assert_near(Traffic::on(8).settled_limit(&pool).await, 8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_keeps_its_reserve() {
+    let _sandbox = Sandbox::new();
+    Pool::builder("family").max(100).register().unwrap();
+    let member = adaptive(100).parent("family").reserved(5);
+    let pool = member.register().unwrap();
+    refuse_everything(&pool);
+    assert_eq!(limit(&pool), 5);
+    assert_near(Traffic::on(30).settled_limit(&pool).await, 30);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_revokes_no_permit_and_rejects_no_waiter() {
+    let pool = adaptive(100).queue(1).build().unwrap();
+    let (mut permits, _) = exhaust(&pool);
+    let mut waiter = Box::pin(pool.claim().weight(50).acquire());
+    assert!(poll(&mut waiter).is_pending());
+    for mut permit in permits.drain(..4) {
+        permit.report(Outcome::Overloaded);
+    }
+    assert!(limit(&pool) < 12);
+    assert_eq!(load(&pool), (12, 1));
+
+    // It is heavier than the limit, so it runs once the pool is empty.
+    drop(permits);
+    assert_eq!(waiter.await.unwrap().weight(), 50);
+    assert_eq!(
+        reason(pool.claim().weight(101).try_acquire()),
+        Reason::Oversized
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn headroom_follows_the_limit_and_shed_calls_raise_it() {
+    let pool = adaptive(500).headroom_percent(50).build().unwrap();
+    let low = || pool.claim().priority(-1).try_acquire();
+    let permits: Vec<_> = (0..FIRST_LIMIT / 2).map(|_| low().unwrap()).collect();
+    assert_eq!(reason(low()), Reason::Shed);
+    drop(permits);
+
+    let mut traffic = Traffic::on(30);
+    traffic.claim = |claim, _| claim.priority(-1);
+    let for_low_priority = traffic.settled_limit(&pool).await / 2;
+    assert_near(for_low_priority, 30);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_at_its_own_limit_is_no_reason_to_grow() {
+    for queue in [0, 100] {
+        let pool = adaptive(500).max_per_key(3).queue(queue).build().unwrap();
+        let mut traffic = Traffic::on(100);
+        traffic.claim = |claim, _| claim.key("greedy");
+        let limits = traffic.run(&pool).await;
+        assert!(limits.iter().all(|&limit| limit == FIRST_LIMIT));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn fair_keys_do_not_stop_the_limit_from_growing() {
+    let pool = adaptive(500).fair_keys(true).build().unwrap();
+    let mut traffic = Traffic::on(40);
+    traffic.claim = |claim, caller| claim.key(caller % 2);
+    assert!(traffic.settled_limit(&pool).await >= 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_counts_weight() {
+    let pool = adaptive(50_000).build().unwrap();
+    let mut traffic = Traffic::on(8);
+    traffic.claim = |claim, _| claim.weight(100);
+    assert_near(traffic.settled_limit(&pool).await / 100, 8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn permits_that_change_weight_leave_the_limit_sound() {
+    let pool = adaptive(500).build().unwrap();
+    for weight in [0, 400, 0] {
+        let mut permit = pool.claim().weight(10).try_acquire().unwrap();
+        permit.set_weight(weight);
+        permit.report(Outcome::Ignore);
+    }
+    assert_near(Traffic::on(8).settled_limit(&pool).await, 8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn ignored_calls_teach_nothing() {
+    let pool = adaptive(500).build().unwrap();
+    let mut traffic = Traffic::on(2);
+    traffic.on_reply = |permit| permit.report(Outcome::Ignore);
+    let limits = traffic.run(&pool).await;
+    assert!(limits.iter().all(|&limit| limit == FIRST_LIMIT));
+}
+
+#[tokio::test(start_paused = true)]
+async fn cancelled_calls_teach_as_others_do() {
+    let pool = adaptive(500).build().unwrap();
+    for _ in 0..10 {
+        let call = || timeout(CALL * 3, pool.run(std::future::pending::<()>()));
+        join_all((0..40).map(|_| call())).await;
+    }
+    assert!(limit(&pool) > FIRST_LIMIT);
+}
+
+#[tokio::test(start_paused = true)]
+async fn long_lived_holders_never_take_the_whole_limit() {
+    let pool = adaptive(500).build().unwrap();
+    let _streams: Vec<_> = (0..14).map(|_| pool.try_acquire().unwrap()).collect();
+    let mut traffic = Traffic::on(4);
+    (traffic.callers, traffic.seconds) = (30, 18);
+    let limits = traffic.run(&pool).await;
+    assert!(limits.iter().all(|&limit| limit > 14));
+    assert!(limits.len() > 18 * 400 * 85 / 100, "{}", limits.len());
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_take_no_time_do_no_harm() {
+    let pool = adaptive(500).build().unwrap();
+    for _ in 0..100 {
+        (0..50).for_each(|_| drop(pool.try_acquire().unwrap()));
+        sleep(CALL).await;
+    }
+    assert_eq!(limit(&pool), FIRST_LIMIT);
+    assert_near(Traffic::on(30).settled_limit(&pool).await, 30);
+}
+
+#[test]
+fn the_same_calls_give_the_same_limits() {
+    #[tokio::main(flavor = "current_thread", start_paused = true)]
+    async fn limits() -> Vec<usize> {
+        let _sandbox = Sandbox::new();
+        let mut traffic = Traffic::on(4);
+        // Long enough for a routine probe, whose moment follows the date under a real clock.
+        (traffic.callers, traffic.seconds) = (30, 17);
+        traffic.run(&adaptive(500).register().unwrap()).await
+    }
+    let first = limits();
+    assert!(first[first.len() / 2..].iter().any(|&limit| limit < 4));
+    assert!(first == limits());
+}
+
+#[test]
+fn threads_that_move_the_limit_at_once_leave_the_pool_sound() {
+    let pool = adaptive(64).min(2).build().unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| refuse_everything(&pool));
+        }
+        (0..200).for_each(|round| pool.set_max(2 + round % 63));
+    });
+    pool.set_max(64);
+    refuse_everything(&pool);
+    assert_eq!((limit(&pool), load(&pool)), (2, (0, 0)));
+}
