@@ -158,6 +158,21 @@ tests:
             exp_annotations:
               summary: "Pool lost cannot reach the server that keeps its cap across replicas. The log names the cause."
 
+  - name: one hung call is pointed out until it ends, and a run of slow ones is not
+    interval: 1m
+    input_series:
+      - { series: 'bulkhead_oldest_holder_seconds{pool="hung"}', values: 0+60x10 0x5 }
+      - { series: 'bulkhead_oldest_holder_seconds{pool="slow"}', values: 280x15 }
+    alert_rule_test:
+      - { alertname: BulkheadHeldTooLong, eval_time: 5m, exp_alerts: [] }
+      - alertname: BulkheadHeldTooLong
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { pool: hung, severity: warning }
+            exp_annotations:
+              summary: "A call has held a permit of pool hung for over 5 minutes. The status page or a snapshot shows which."
+      - { alertname: BulkheadHeldTooLong, eval_time: 12m, exp_alerts: [] }
+
   - name: one unconfigured call is enough
     interval: 1m
     input_series:

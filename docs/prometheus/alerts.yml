@@ -43,6 +43,15 @@ groups:
         annotations:
           summary: "Pool {{ $labels.pool }} is full and no call finishes. Its calls need a timeout."
 
+      - alert: BulkheadHeldTooLong
+        # Only for pools with `track`. Leave out those whose calls are meant to be long, such as streams.
+        expr: bulkhead_oldest_holder_seconds > 300
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A call has held a permit of pool {{ $labels.pool }} for over 5 minutes. The status page or a snapshot shows which."
+
       - alert: BulkheadFleetUnreachable
         # A pool that has been dropped has all of its gauges at 0.
         expr: bulkhead_fleet_connected == 0 and bulkhead_max > 0

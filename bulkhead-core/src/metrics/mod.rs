@@ -13,6 +13,7 @@
 //! | `bulkhead_fleet_cap` | gauge | The cap across replicas, if the pool has one |
 //! | `bulkhead_fleet_held` | gauge | The permits of that cap that this replica has, in use or idle |
 //! | `bulkhead_fleet_connected` | gauge | 1 if it can reach the server that keeps that cap; else 0 |
+//! | `bulkhead_oldest_holder_seconds` | gauge | The age of the oldest holder, once the pool has had `track`; 0 if there is none, or tracking is off again |
 //! | `bulkhead_admitted_total` | counter | Calls that received a permit |
 //! | `bulkhead_rejected_total` | counter | Calls refused, by `reason`, such as `queue_full` |
 //! | `bulkhead_timed_out_behind_key_total` | counter | The part of `timed_out` whose [obstacle](crate::Rejected::obstacle) was the call's own key |
@@ -60,7 +61,7 @@ pub fn publish_pool(pool: &Pool) {
 
 fn copy(pool: &Pool) {
     let engine = pool.engine();
-    let reading = Reading::of(&engine);
+    let reading = Reading::of(pool);
     match &engine {
         Shared::Counted(private) if !engine.is_global => ledger::lock().publish(private, reading),
         _ => {

@@ -4,9 +4,9 @@ use metrics::{Counter, Gauge, counter, gauge};
 
 use super::series::{
     ADMITTED, BEHIND_KEY, FAIR_KEYS, FLEET_CAP, FLEET_CONNECTED, FLEET_HELD, IN_USE, LIMIT, MAX,
-    QUEUED, REJECTED, WOULD_REJECT, label,
+    OLDEST_HOLDER, QUEUED, REJECTED, WOULD_REJECT, label,
 };
-use crate::engine::Engine;
+use crate::pool::Pool;
 use crate::settings::limits::UNLIMITED;
 use crate::values::rejected::Reason;
 
@@ -22,10 +22,11 @@ pub(super) struct Gauges(Vec<(Gauge, f64)>);
 pub(super) struct Counters(Vec<(Counter, u64)>);
 
 impl Reading {
-    pub(super) fn of(engine: &Engine) -> Self {
+    pub(super) fn of(pool: &Pool) -> Self {
+        let engine = pool.engine();
         let stats = engine.stats();
-        let pool = ("pool", String::clone(&engine.name));
-        let labels = [pool.clone()];
+        let name = ("pool", String::clone(&engine.name));
+        let labels = [name.clone()];
 
         let mut gauges = vec![
             (gauge!(LIMIT, &labels), number(stats.limit)),
@@ -41,6 +42,11 @@ impl Reading {
                 (gauge!(FLEET_CONNECTED, &labels), fleet.connected.into()),
             ]);
         }
+        // A series cannot be removed, so it must fall to 0 when tracking ends.
+        if pool.was_tracked() {
+            let age = pool.oldest_holder().map(|call| call.age.as_secs_f64());
+            gauges.push((gauge!(OLDEST_HOLDER, &labels), age.unwrap_or(0.0)));
+        }
 
         let mut counters = vec![
             (counter!(ADMITTED, &labels), stats.admitted),
@@ -49,7 +55,7 @@ impl Reading {
         ];
         // Zeros too: a rate cannot see the first increase of a series that did not exist.
         counters.extend(Reason::ALL.map(|reason| {
-            let labels = [pool.clone(), ("reason", label(reason).to_owned())];
+            let labels = [name.clone(), ("reason", label(reason).to_owned())];
             (counter!(REJECTED, &labels), stats.rejected_for(reason))
         }));
 

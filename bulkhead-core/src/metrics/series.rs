@@ -13,6 +13,7 @@ pub(super) const FAIR_KEYS: &str = "bulkhead_fair_keys";
 pub(super) const FLEET_CAP: &str = "bulkhead_fleet_cap";
 pub(super) const FLEET_HELD: &str = "bulkhead_fleet_held";
 pub(super) const FLEET_CONNECTED: &str = "bulkhead_fleet_connected";
+pub(super) const OLDEST_HOLDER: &str = "bulkhead_oldest_holder_seconds";
 pub(super) const ADMITTED: &str = "bulkhead_admitted_total";
 pub(super) const REJECTED: &str = "bulkhead_rejected_total";
 pub(super) const BEHIND_KEY: &str = "bulkhead_timed_out_behind_key_total";
@@ -28,6 +29,7 @@ pub(super) fn describe() {
     describe_gauge!(FLEET_CAP, "The cap on all replicas together.");
     describe_gauge!(FLEET_HELD, "This replica's part of the cap, used or idle.");
     describe_gauge!(FLEET_CONNECTED, "1 if the cap's server can be reached.");
+    describe_gauge!(OLDEST_HOLDER, Unit::Seconds, "Age of the oldest holder.");
     describe_counter!(ADMITTED, "Calls that received a permit.");
     describe_counter!(REJECTED, "Calls that were refused.");
     describe_counter!(BEHIND_KEY, "Calls that timed out at their own key's limit.");

@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Pool;
 use crate::engine::key::Text;
+use crate::engine::observers::Observers;
 use crate::observers::tracking::{Record, Tracker};
 use crate::settings::EffectiveSetting;
 use crate::settings::limits::{Sum, clamped};
@@ -91,7 +93,7 @@ impl Pool {
     pub fn snapshot(&self) -> Snapshot {
         let engine = self.engine();
         let (settings, stats) = (self.effective_settings(), engine.stats());
-        let family = engine.locked_without_gate(|scheduler, id| scheduler.observers_within(id));
+        let family = self.family();
 
         let (mut holders, mut waiters) = (Oldest::default(), Oldest::default());
         let mut keys = BTreeMap::<Text, (Sum, usize)>::new();
@@ -115,6 +117,29 @@ impl Pool {
             waiters: waiters.aged(now),
             keys: busiest(keys),
         }
+    }
+
+    /// The observers of this pool and of its members.
+    fn family(&self) -> Vec<Arc<Observers>> {
+        (self.engine()).locked_without_gate(|scheduler, id| scheduler.observers_within(id))
+    }
+
+    /// The first of a snapshot's holders, without the cost of the rest.
+    #[cfg(any(feature = "metrics", feature = "status"))]
+    pub(crate) fn oldest_holder(&self) -> Option<TrackedCall> {
+        let (family, mut oldest) = (self.family(), Oldest::default());
+        for member in &family {
+            if let Some(tracker) = Tracker::of(member) {
+                oldest.merge(&member.pool, tracker.excerpt(1).holders);
+            }
+        }
+        oldest.aged(Instant::now()).into_iter().next()
+    }
+
+    /// Whether it, or a member, is tracked or ever was.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn was_tracked(&self) -> bool {
+        (self.family().iter()).any(|member| member.get::<Tracker>().is_some())
     }
 }
 

@@ -221,3 +221,29 @@ fn only_a_pool_with_a_cap_across_replicas_has_the_fleets_gauges() {
     ];
     assert_says(&scrape(&pool), &expected);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_oldest_holders_age_is_published_while_a_pool_is_tracked() {
+    let _sandbox = Sandbox::new();
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let ages = || {
+        metrics::with_local_recorder(&recorder, publish);
+        let scrape = recorder.handle().render();
+        let lines = scrape.lines();
+        let ages = lines.filter_map(|line| line.strip_prefix("bulkhead_oldest_holder_seconds"));
+        let mut ages = ages.collect::<Vec<_>>();
+        ages.sort_unstable();
+        ages.join(", ")
+    };
+    Pool::builder("db").max(2).register().unwrap();
+    let pool = sized(2).parent("db").reserved(0).register().unwrap();
+    assert_eq!(ages(), "");
+
+    sized(2).track(true).register().unwrap();
+    let _oldest = pool.claim().key("secret").try_acquire();
+    sleep(ms(1500)).await;
+    let _newer = pool.try_acquire();
+    assert_eq!(ages(), r#"{pool="db"} 1.5, {pool="test"} 1.5"#);
+    sized(2).track(false).register().unwrap();
+    assert_eq!(ages(), r#"{pool="db"} 0, {pool="test"} 0"#);
+}

@@ -43,7 +43,7 @@ const NONE: Note = 0;
 
 const IS_NOTED: &str = "a note lasts until its call ends";
 
-struct Node {
+struct Link {
     note: Note,
     older: Note,
     newer: Note,
@@ -58,7 +58,7 @@ struct Ends {
 
 #[derive(Default)]
 pub(super) struct Calls {
-    table: HashTable<Node>,
+    table: HashTable<Link>,
     /// By stage.
     lists: [Ends; 2],
     last_note: Note,
@@ -72,8 +72,8 @@ fn hash(note: Note) -> u64 {
 
 impl Calls {
     #[inline]
-    fn node(&mut self, note: Note) -> &mut Node {
-        (self.table.find_mut(hash(note), |node| node.note == note)).expect(IS_NOTED)
+    fn link(&mut self, note: Note) -> &mut Link {
+        (self.table.find_mut(hash(note), |link| link.note == note)).expect(IS_NOTED)
     }
 
     #[inline]
@@ -90,45 +90,45 @@ impl Calls {
         let older = mem::replace(&mut list.newest, note);
         match older {
             NONE => list.oldest = note,
-            _ => self.node(older).newer = note,
+            _ => self.link(older).newer = note,
         }
-        let node = Node {
+        let link = Link {
             note,
             older,
             newer: NONE,
             call,
         };
-        (self.table).insert_unique(hash(note), node, |node| hash(node.note));
+        (self.table).insert_unique(hash(note), link, |link| hash(link.note));
     }
 
     #[inline]
     pub(super) fn remove(&mut self, note: Note) -> Record {
-        let entry = self.table.find_entry(hash(note), |node| node.note == note);
-        let (node, _) = entry.ok().expect(IS_NOTED).remove();
-        let stage = node.call.stage as usize;
-        match node.older {
-            NONE => self.lists[stage].oldest = node.newer,
-            older => self.node(older).newer = node.newer,
+        let entry = self.table.find_entry(hash(note), |link| link.note == note);
+        let (link, _) = entry.ok().expect(IS_NOTED).remove();
+        let stage = link.call.stage as usize;
+        match link.older {
+            NONE => self.lists[stage].oldest = link.newer,
+            older => self.link(older).newer = link.newer,
         }
-        match node.newer {
-            NONE => self.lists[stage].newest = node.older,
-            newer => self.node(newer).older = node.older,
+        match link.newer {
+            NONE => self.lists[stage].newest = link.older,
+            newer => self.link(newer).older = link.older,
         }
         if let Some(room) = smaller_room(self.table.len(), self.table.num_buckets()) {
-            self.table.shrink_to(room, |node| hash(node.note));
+            self.table.shrink_to(room, |link| hash(link.note));
         }
-        node.call
+        link.call
     }
 
     /// Returns the call as it was.
     pub(super) fn set_weight(&mut self, note: Note, weight: usize) -> Record {
-        let call = &mut self.node(note).call;
+        let call = &mut self.link(note).call;
         mem::replace(call, Record { weight, ..*call })
     }
 
     pub(super) fn oldest_first(&self, stage: Stage) -> impl Iterator<Item = Record> {
-        let find = |note| self.table.find(hash(note), |node| node.note == note);
+        let find = |note| self.table.find(hash(note), |link| link.note == note);
         let oldest = find(self.lists[stage as usize].oldest);
-        iter::successors(oldest, move |node| find(node.newer)).map(|node| node.call)
+        iter::successors(oldest, move |link| find(link.newer)).map(|link| link.call)
     }
 }
