@@ -48,6 +48,7 @@
 //! | `tonic` | Rejections as gRPC statuses, from methods and from the layer |
 //! | `metrics` | Gauges, counters and histograms through the `metrics` facade |
 //! | `sizing` | Advice on `max`, from recorded traffic |
+//! | `status` | `status::StatusPage`: a read-only page for axum, and its JSON |
 //! | `tracing` | Logs when a pool starts rejecting and when it recovers; the caller's span follows `spawn`, `detach` and `blocking` work |
 
 #![forbid(unsafe_code)]
@@ -60,6 +61,8 @@ pub mod axum;
 pub mod metrics;
 #[cfg(feature = "sizing")]
 pub mod sizing;
+#[cfg(feature = "status")]
+pub mod status;
 #[cfg(feature = "tonic")]
 pub mod tonic;
 #[cfg(feature = "tower")]

@@ -1,4 +1,4 @@
-//! An axum service with live settings, metrics, sizing advice and a graceful shutdown.
+//! An axum service with live settings, metrics, a status page, sizing advice and a graceful shutdown.
 //!
 //! `cargo run --example service [SETTINGS.toml]` serves on loopback until Ctrl-C.
 
@@ -11,24 +11,49 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use bulkhead_core::sizing::Recording;
+use bulkhead_core::status::StatusPage;
 use bulkhead_core::tower::BulkheadLayer;
-use bulkhead_core::{Config, Pool, Rejected, bulkhead};
+use bulkhead_core::{Config, Outcome, Pool, Rejected, bulkhead};
 use bulkhead_examples::Error;
 use futures::future::join_all;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 
 const GRACE: Duration = Duration::from_secs(10);
 
-#[bulkhead(pool = "search", max = 2)]
-async fn search() -> Result<&'static str, Rejected> {
+/// A real service takes this from the caller's credentials.
+fn tenant(headers: &HeaderMap) -> &str {
+    let tenant = headers.get("x-tenant").and_then(|name| name.to_str().ok());
+    tenant.unwrap_or("anonymous")
+}
+
+#[bulkhead(pool = "search", max = 2, key = tenant(&headers))]
+async fn search(headers: HeaderMap) -> Result<&'static str, Rejected> {
     sleep(Duration::from_millis(20)).await;
     Ok("results\n")
+}
+
+#[bulkhead(
+    pool = "summaries", max = 32, adaptive,
+    classify = |reply| match reply {
+        Ok(StatusCode::TOO_MANY_REQUESTS) => Outcome::Overloaded,
+        _ => Outcome::Normal,
+    },
+)]
+async fn summary() -> Result<StatusCode, Rejected> {
+    /// Stands for a dependency whose capacity nobody has told us.
+    static MODEL: Semaphore = Semaphore::const_new(4);
+
+    let Ok(_slot) = MODEL.try_acquire() else {
+        return Ok(StatusCode::TOO_MANY_REQUESTS);
+    };
+    sleep(Duration::from_millis(50)).await;
+    Ok(StatusCode::OK)
 }
 
 async fn export() -> &'static str {
@@ -87,14 +112,16 @@ async fn app(settings: PathBuf, prometheus: PrometheusHandle) -> Result<Router, 
         .for_axum()
         .retry_after(Duration::from_secs(1))
         .hold_until_body_ends();
-    // The last three have no bulkhead, so they answer during an overload. A real service keeps them
+    // `/metrics` and `/admin` have no bulkhead, so they answer during an overload. A real service keeps them
     // off its public port.
     Ok(Router::new()
         .route("/search", get(search))
         .route("/export", get(export).layer(exports))
+        .route("/summary", get(summary))
         .route("/metrics", get(scrape))
         .route("/admin/reload", post(reload))
         .route("/admin/sizing", get(sizing))
+        .nest_service("/admin/status", StatusPage::new().show_keys())
         .with_state(Arc::new(admin)))
 }
 
@@ -152,6 +179,7 @@ async fn main() -> Result<(), Error> {
 
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     println!("Listening on http://{}", listener.local_addr()?);
-    println!("GET /search, /export, /metrics or /admin/sizing; POST /admin/reload; Ctrl-C drains.");
+    println!("GET /search, /export, /summary, /metrics, /admin/status or /admin/sizing.");
+    println!("POST /admin/reload applies the settings file; Ctrl-C drains.");
     serve(listener, app, async { _ = tokio::signal::ctrl_c().await }).await
 }

@@ -8,15 +8,15 @@ use tokio::task::JoinHandle;
 
 use super::*;
 
-struct Running {
-    url: String,
+pub struct Running {
+    pub url: String,
     settings: NamedTempFile,
     stop: oneshot::Sender<()>,
     server: JoinHandle<Result<(), Error>>,
 }
 
 impl Running {
-    async fn start(prometheus: PrometheusHandle) -> Self {
+    pub async fn start(prometheus: PrometheusHandle) -> Self {
         let settings = NamedTempFile::new().unwrap();
         fs::write(&settings, include_str!("settings.toml")).unwrap();
         let app = app(settings.path().into(), prometheus).await.unwrap();
@@ -30,7 +30,7 @@ impl Running {
         }
     }
 
-    fn flood(&self, route: &str, requests: usize) -> Vec<JoinHandle<u16>> {
+    pub fn flood(&self, route: &str, requests: usize) -> Vec<JoinHandle<u16>> {
         let request = |_| {
             let response = client().get(format!("{}{route}", self.url)).send();
             tokio::spawn(async { response.await.unwrap().status().as_u16() })
@@ -43,7 +43,7 @@ impl Running {
         response.unwrap().text().await.unwrap()
     }
 
-    async fn reload(&self, settings: &str) -> u16 {
+    pub async fn reload(&self, settings: &str) -> u16 {
         fs::write(&self.settings, settings).unwrap();
         let response = client()
             .post(format!("{}/admin/reload", self.url))
@@ -95,6 +95,41 @@ async fn rejections_show_in_a_scrape_and_stop_after_a_resize() {
     assert!(service.text("/metrics").await.contains(three_rejected));
     search.heal();
     assert_eq!(statuses(flood).await, [200; 7]);
+}
+
+#[tokio::test]
+async fn the_status_page_shows_whose_calls_hang_and_where() {
+    let sandbox = Sandbox::new();
+    let service = Running::start(prometheus().unwrap().build_recorder().handle()).await;
+    let own_page = "/admin/status?pool=search";
+    assert!(service.text(own_page).await.contains("is not tracked"));
+    let settings = include_str!("settings.toml").replace("# track", "track");
+    assert_eq!(service.reload(&settings).await, 200);
+
+    let search = sandbox.pool("search");
+    search.key("acme").stall();
+    let search_as = |tenant| {
+        let request = client().get(format!("{}/search", service.url));
+        tokio::spawn(request.header("x-tenant", tenant).send())
+    };
+    assert_eq!(search_as("globex").await.unwrap().unwrap().status(), 200);
+    let _hung = ["acme"; 4].map(search_as);
+    search.until(|stats| stats.in_use == 4).await;
+    assert_eq!(search_as("globex").await.unwrap().unwrap().status(), 503);
+
+    let mut lines = include_str!("main.rs").lines();
+    let attribute = lines.position(|line| line.starts_with(r#"#[bulkhead(pool = "search""#));
+    let site = format!("service/main.rs:{}<", attribute.unwrap() + 1);
+    for route in ["/admin/status", own_page] {
+        let page = service.text(route).await;
+        let rows = page.split_once("<tbody>").unwrap().1;
+        let top_row = rows.split_once("</tr>").unwrap().0;
+        for part in [">search<", ">rejecting<", ">acme<", &site] {
+            assert!(top_row.contains(part), "{part} is not in {top_row}");
+        }
+        assert!(!page.contains("globex"));
+    }
+    assert!(service.text(own_page).await.contains("the settings file"));
 }
 
 #[tokio::test]

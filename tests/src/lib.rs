@@ -12,4 +12,6 @@ mod manual {
     mod testing {}
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}
+    #[doc = include_str!("../../docs/inspecting.md")]
+    mod inspecting {}
 }

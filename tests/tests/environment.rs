@@ -31,9 +31,6 @@ fn apply_the_environment() {
         return assert_eq!((applied, email.stats().max), (Ok(()), 2));
     }
     match applied {
-        Ok(()) if env::var_os("SHOW_SOURCE").is_some() => {
-            eprintln!("{}", email.snapshot().settings[0].source);
-        }
         Ok(()) => eprintln!("{}", email.stats().max),
         Err(error) => eprintln!("{error}"),
     }
@@ -165,10 +162,4 @@ fn many_bad_variables_give_a_short_error() {
         let error = outcome(&variables);
         assert!(error.len() <= 4096 && error.ends_with(" more"), "{error}");
     }
-}
-
-#[test]
-fn a_snapshot_names_the_variable_that_sized_a_pool() {
-    let variables = [("BULKHEAD_EMAIL__MAX", "7"), ("SHOW_SOURCE", "1")];
-    assert_eq!(outcome(&variables), "BULKHEAD_EMAIL__MAX");
 }

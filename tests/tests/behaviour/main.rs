@@ -4,6 +4,8 @@ mod adaptive;
 mod admission;
 mod axum;
 mod blocking;
+#[cfg(unix)]
+mod browser;
 mod config;
 mod detach;
 mod faults;
@@ -20,6 +22,7 @@ mod sandbox;
 mod shapes_in_2024;
 mod sites;
 mod sizing;
+mod status;
 mod support;
 mod tower;
 mod tracking;

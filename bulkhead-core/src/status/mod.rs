@@ -1,0 +1,125 @@
+//! A read-only page that shows every pool, and the same data as JSON.
+//!
+//! ```
+//! use bulkhead_core::status::StatusPage;
+//!
+//! let admin = axum::Router::new().nest_service("/bulkhead", StatusPage::new());
+//! # let _: axum::Router = admin;
+//! ```
+//!
+//! It shows your pools' names, settings and source paths to whoever can reach it, so mount it behind
+//! authentication or on an internal port.
+//!
+//! It has no script, loads nothing, and links only by its query, so any prefix or proxy will do.
+//!
+//! | Query | Gives |
+//! |---|---|
+//! | None | Every pool, the troubled ones first, and members under their parent |
+//! | `pool=email` | That pool's [`Snapshot`](crate::Snapshot). If several share the name, add `nth=1` for the second. |
+//! | `find=mail` | The pools whose names contain that, in any letter case |
+//! | `all` | Every row, instead of 200 pools and 20 of each list |
+//! | `paused` | No refresh every five seconds |
+//! | `json` | The same as JSON, with every row and whole names |
+//!
+//! In JSON, `null` stands for no limit, a hidden key or a figure that is not known. Fields may be
+//! added.
+//!
+//! The page adds nothing to a call, so it learns which pools are rejecting by comparing their counters
+//! with those of an earlier request. After two minutes without one, it needs a second to know again.
+
+mod html;
+mod json;
+mod query;
+mod recent;
+mod rows;
+
+use std::convert::Infallible;
+use std::future::{Ready, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use axum_core::response::{IntoResponse, Response};
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
+use http::{Method, Request, StatusCode};
+use tower_service::Service;
+
+use self::query::Query;
+use self::recent::Recent;
+use self::rows::Board;
+use crate::pool::Pool;
+use crate::pool::global::pools;
+
+/// The page, as a service for axum's `nest_service` or `route_service`. See the [module](self).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct StatusPage {
+    private_pools: Vec<Pool>,
+    shows_keys: bool,
+    recent: Arc<Recent>,
+}
+
+impl StatusPage {
+    /// Shows every global pool, those registered later too, and hides keys.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Shows [keys](crate::Claim::key), which may identify customers, on the page and in its JSON.
+    pub fn show_keys(mut self) -> Self {
+        self.shows_keys = true;
+        self
+    }
+
+    /// Shows a [private](crate::PoolBuilder::build) pool too, and keeps it alive.
+    pub fn with_pool(mut self, pool: Pool) -> Self {
+        if !pool.engine().is_global {
+            self.private_pools.push(pool);
+        }
+        self
+    }
+
+    fn answer(&self, query: &Query) -> Response {
+        let pools = pools().into_iter().chain(self.private_pools.clone());
+        let board = Board::read(pools, &self.recent, self.shows_keys);
+        let Some(name) = &query.pool else {
+            return if query.json {
+                json::overview(&board, query)
+            } else {
+                html::overview(&board, query)
+            };
+        };
+        match (board.detail(name, query.nth), query.json) {
+            (Some(detail), true) => json::pool(&board, &detail),
+            (Some(detail), false) => html::pool(&board, &detail, query),
+            (None, true) => (StatusCode::NOT_FOUND, json::missing()).into_response(),
+            (None, false) => (StatusCode::NOT_FOUND, html::missing(name, query)).into_response(),
+        }
+    }
+}
+
+impl<B> Service<Request<B>> for StatusPage {
+    type Response = Response;
+    type Error = Infallible;
+    type Future = Ready<Result<Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        const POLICY: &str =
+            "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'";
+        let headers = [
+            (CACHE_CONTROL, "no-store"),
+            (CONTENT_SECURITY_POLICY, POLICY),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        ready(Ok(match *request.method() {
+            Method::GET | Method::HEAD => {
+                let query = Query::parse(request.uri().query().unwrap_or_default());
+                (headers, self.answer(&query)).into_response()
+            }
+            _ => (StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "GET, HEAD")]).into_response(),
+        }))
+    }
+}

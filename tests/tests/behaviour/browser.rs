@@ -1,0 +1,120 @@
+//! The status page in headless Chromium, which is `chromium` on the path or else `$CHROMIUM`.
+
+use std::env;
+use std::os::unix::fs::MetadataExt;
+use std::process::Stdio;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::middleware::map_request;
+use axum::response::Html;
+use axum::routing::get;
+use bulkhead_core::Pool;
+use bulkhead_core::status::StatusPage;
+use bulkhead_testing::Sandbox;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::process::Command;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use crate::support::*;
+
+const PATIENCE: std::time::Duration = ms(120_000);
+
+fn chromium(profile: &TempDir) -> Command {
+    let mut chromium = Command::new(env::var_os("CHROMIUM").unwrap_or("chromium".into()));
+    chromium.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        &format!("--user-data-dir={}", profile.path().display()),
+    ]);
+    // It refuses to start its sandbox as root.
+    if profile.path().metadata().unwrap().uid() == 0 {
+        chromium.arg("--no-sandbox");
+    }
+    chromium.stderr(Stdio::null()).kill_on_drop(true);
+    chromium
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn hostile_text_stays_text_and_fits_a_phone_in_both_colour_schemes() {
+    let _sandbox = Sandbox::new();
+    let script = "odd</title><script>document.body.remove()</script>";
+    let image = "odd\"'><img src=/stolen>&amp;#?";
+    let long = "odd".repeat(5000);
+    let mut permits = Vec::new();
+    for name in [script, image, &long] {
+        let pool = Pool::builder(name)
+            .max(1)
+            .queue(1)
+            .track(true)
+            .register()
+            .unwrap();
+        permits.extend([(); 2].map(|()| pool.claim().key(name).enqueue().unwrap()));
+    }
+    let app = Router::new()
+        .nest_service("/a/b", StatusPage::new().show_keys())
+        .route("/", get(Html(include_str!("browser.html"))));
+    let url = bulkhead_examples::serve(app).await;
+
+    let profile = TempDir::new().unwrap();
+    let output = chromium(&profile).args(["--dump-dom", &url]).output();
+    let dom = timeout(PATIENCE, output).await.unwrap().unwrap().stdout;
+    let dom = String::from_utf8(dom).unwrap();
+    let report = dom.rsplit("report=").next().unwrap().split('<').next();
+    let (_, report) = form_urlencoded::parse(format!("={}", report.unwrap()).as_bytes())
+        .into_owned()
+        .next()
+        .unwrap();
+
+    let view = |heading: Option<&str>, key: &str, is_dark: bool| {
+        let heading = heading.map_or("Bulkheads".into(), |name| format!("Bulkheads / {name}"));
+        json!({ "heading": heading, "key": key, "dark": is_dark, "fits": true, "foreign": 0 })
+    };
+    let cut = &format!("{}…", &long[..80]);
+    let expected = json!([
+        view(None, image, false),
+        view(Some(image), image, true),
+        view(Some(script), script, true),
+        view(Some(cut), cut, true),
+    ]);
+    assert_eq!(
+        serde_json::from_str::<Value>(&report).expect(&dom),
+        expected
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn it_refreshes_without_scripts_and_asks_for_nothing_else() {
+    let _sandbox = Sandbox::new();
+    let (asked, mut requests) = mpsc::unbounded_channel();
+    let note = move |request: Request| {
+        _ = asked.send(request.uri().to_string());
+        async { request }
+    };
+    let app = Router::new().nest_service("/status", StatusPage::new());
+    let url = bulkhead_examples::serve(app.layer(map_request(note))).await;
+
+    let profile = TempDir::new().unwrap();
+    let page = format!("{url}/status?find=a");
+    let no_scripts = "--blink-settings=scriptEnabled=false";
+    let mut browser = chromium(&profile)
+        .args([no_scripts, &page])
+        .spawn()
+        .unwrap();
+    for _ in 0..2 {
+        let request = timeout(PATIENCE, requests.recv()).await.unwrap();
+        assert_eq!(request.unwrap(), "/status?find=a");
+    }
+    browser.kill().await.unwrap();
+}

@@ -1,0 +1,279 @@
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::http::{Request, StatusCode};
+use bulkhead_core::__private::limit::{Clock, FleetShare, Limiter, Target};
+use bulkhead_core::status::StatusPage;
+use bulkhead_core::{Pool, UNLIMITED};
+use bulkhead_testing::Sandbox;
+use serde_json::{Value, json};
+use tokio::time::advance;
+use tower::ServiceExt;
+
+use crate::support::*;
+
+async fn get(page: &StatusPage, link: &str) -> (StatusCode, String) {
+    let app = Router::new().nest_service("/ops/pools", page.clone());
+    let request = Request::get(format!("/ops/pools{link}")).body(Body::empty());
+    let response = app.oneshot(request.unwrap()).await.unwrap();
+    let status = response.status();
+    let body = to_bytes(response.into_body(), usize::MAX).await.unwrap();
+    (status, String::from_utf8(body.into()).unwrap())
+}
+
+async fn html(page: &StatusPage, link: &str) -> String {
+    let (status, html) = get(page, link).await;
+    assert_eq!(status, StatusCode::OK, "{html}");
+    html
+}
+
+async fn data(page: &StatusPage, link: &str) -> Value {
+    serde_json::from_str(&html(page, link).await).unwrap()
+}
+
+/// Each row's link, in order.
+fn links(html: &str) -> Vec<String> {
+    let rows = html.split(r#"<th scope="row"><a href=""#).skip(1);
+    rows.map(|row| row[..row.find('"').unwrap()].replace("&#38;", "&"))
+        .collect()
+}
+
+fn register(name: &str, max: usize) -> Pool {
+    Pool::builder(name).max(max).register().unwrap()
+}
+
+#[tokio::test]
+async fn troubled_pools_come_first_and_members_under_their_parent() {
+    let _sandbox = Sandbox::new();
+    let page = StatusPage::new();
+    let [_, full, _] =
+        [("p-a", UNLIMITED), ("p-b", 1), ("p-db", 9)].map(|(n, max)| register(n, max));
+    let member = |name| Pool::builder(name).max(1).parent("p-db").reserved(0);
+    let [_, rejecting] = ["m1", "m2"].map(|name| member(name).register().unwrap());
+    let _permits = [full.try_acquire(), rejecting.try_acquire()];
+    assert!(rejecting.try_acquire().is_err());
+
+    let found = html(&page, "?find=P-").await;
+    let order = ["p-db", "m2", "m1", "p-b", "p-a"].map(|name| format!("?pool={name}"));
+    assert_eq!(links(&found), order);
+    assert_says(
+        &found,
+        &["2 rejecting", ">full<", "Full 1 <em>+1</em>", "</b> of ∞"],
+    );
+    assert_eq!(
+        links(&html(&page, "?find=m1").await),
+        ["?pool=p-db", "?pool=m1"]
+    );
+
+    let pools = &data(&page, "?json&find=p-").await["pools"];
+    let states = pools
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|pool| &pool["state"])
+        .collect::<Vec<_>>();
+    assert_eq!(states, ["rejecting", "rejecting", "ok", "full", "ok"]);
+    assert_eq!(pools[1]["parent"], "p-db");
+    assert_eq!(
+        pools[1]["rejected_by_reason"],
+        json!({ "Full": { "total": 1, "recent": 1 } })
+    );
+    assert_eq!(pools[4]["limit"], Value::Null);
+    assert_eq!(
+        data(&page, "?json&pool=p-db").await["members"][0]["name"],
+        "m2"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_is_rejecting_only_while_its_count_grows() {
+    let _sandbox = Sandbox::new();
+    let pool = sized(1).build().unwrap();
+    let page = StatusPage::new().with_pool(pool.clone());
+    let reject = || assert!(pool.claim().weight(2).try_acquire().is_err());
+    let recently =
+        async || data(&page, "?json&pool=test").await["pool"]["recently_rejected"].as_u64();
+
+    reject();
+    advance(Duration::from_secs(3600)).await;
+    assert_says(&html(&page, "").await, &[r#""refresh" content="1""#]);
+    assert_eq!(recently().await, Some(0));
+    reject();
+    for (seconds, expected) in [(5, 1), (5, 1), (5, 1), (5, 0), (60, 0)] {
+        advance(Duration::from_secs(seconds)).await;
+        assert_eq!(recently().await, Some(expected));
+    }
+    assert_says(&html(&page, "").await, &[r#""refresh" content="5""#]);
+    assert!(!html(&page, "?paused").await.contains("refresh"));
+
+    reject();
+    advance(Duration::from_secs(60)).await;
+    assert_eq!(recently().await, Some(1));
+    advance(Duration::from_secs(121)).await;
+    assert_eq!(recently().await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pools_page_has_its_calls_and_settings_and_keys_only_on_request() {
+    let _sandbox = Sandbox::new();
+    let pool = sized(1).queue(1).track(true).register().unwrap();
+    let _calls = ["ann@", "bob@"].map(|key| pool.claim().key(key).enqueue());
+    let site = format!("{}:{}", file!(), line!() - 1);
+    advance(ms(2500)).await;
+
+    let (hiding, showing) = (StatusPage::new(), StatusPage::new().show_keys());
+    for link in [
+        "",
+        "?json",
+        "?pool=test",
+        "?pool=test&all",
+        "?pool=test&json",
+    ] {
+        let hidden = html(&hiding, link).await;
+        assert_says(&hidden, &[&site]);
+        assert!(
+            !hidden.contains("ann@") && !hidden.contains("bob@"),
+            "{hidden}"
+        );
+        assert_says(&html(&showing, link).await, &["ann@"]);
+    }
+    let page = html(&showing, "?pool=test").await;
+    assert_says(
+        &page,
+        &["2.5 s", "Waiters", "bob@", "max_per_key", "default"],
+    );
+
+    let data = data(&showing, "?pool=test&json").await;
+    let waiter = json!({
+        "pool": "test", "key": "bob@", "weight": 1, "priority": 0, "age_seconds": 2.5, "site": site,
+    });
+    assert_eq!(data["waiters"], json!([waiter]));
+    assert_eq!(
+        data["keys"][0],
+        json!({ "key": "ann@", "in_use": 1, "queued": 0 })
+    );
+    assert_eq!(data["settings"][1]["name"], "queue");
+    assert_says(&data["settings"][1]["source"], &[file!()]);
+}
+
+#[tokio::test]
+async fn an_untracked_pool_says_how_to_switch_tracking_on() {
+    let _sandbox = Sandbox::new();
+    register("global", 1);
+    let page = StatusPage::new().with_pool(sized(1).build().unwrap());
+    assert_says(&html(&page, "?pool=global").await, &["track = true"]);
+    assert_says(&html(&page, "?pool=test").await, &[".track(true)"]);
+}
+
+#[tokio::test]
+async fn an_adaptive_limit_and_a_fleets_share_are_shown() {
+    struct Share(bool);
+
+    impl Limiter for Share {
+        fn as_any(&mut self) -> &mut dyn std::any::Any {
+            self
+        }
+
+        fn share(&self, _: &Clock) -> Option<FleetShare> {
+            let (cap, held, connected) = (10, 4, self.0);
+            Some(FleetShare {
+                cap,
+                held,
+                connected,
+            })
+        }
+    }
+
+    let _sandbox = Sandbox::new();
+    for (connected, state) in [(true, "ok"), (false, "unreachable")] {
+        let pool = sized(2000).adaptive(true).build().unwrap();
+        assert!(Target::of(&pool).attach(Share(connected)).is_ok());
+        let page = StatusPage::new().with_pool(pool.clone());
+        let shown = html(&page, "?pool=test").await;
+        assert_says(&shown, &["adaptive, max 2,000", "fleet: 4 of 10"]);
+        let row = &data(&page, "?pool=test&json").await["pool"];
+        assert_eq!(row["limit"], pool.stats().limit);
+        assert_eq!(
+            (&row["state"], &row["fleet"]["held"]),
+            (&json!(state), &json!(4))
+        );
+    }
+}
+
+#[tokio::test]
+async fn every_name_has_a_short_link_that_leads_to_its_own_pool() {
+    let _sandbox = Sandbox::new();
+    let long = "é".repeat(100_000);
+    let odd = [
+        "..",
+        "a/b?c=d&json#e",
+        "100% +",
+        "\"><b>",
+        "\n\0",
+        "twin",
+        "twin",
+    ];
+    let names = odd
+        .map(String::from)
+        .into_iter()
+        .chain([1, 2].map(|n| format!("{long}{n}")));
+    let twin = register("twin", 100);
+    let mut page = StatusPage::new().with_pool(twin);
+    for (max, name) in (101..).zip(names) {
+        let pool = Pool::builder(name).max(max).build().unwrap();
+        page = page.with_pool(pool.clone()).with_pool(pool);
+    }
+
+    let overview = html(&page, "").await;
+    assert!(!overview.contains("\"><b>\"") && !overview.contains('\0'));
+    let mut sizes = Vec::new();
+    for link in links(&overview) {
+        assert!(link.len() < 1000 && html(&page, &link).await.len() < 20_000);
+        sizes.extend(data(&page, &format!("{link}&json")).await["pool"]["max"].as_u64());
+    }
+    // The other tests' attributes declare pools too, none of this size.
+    sizes.retain(|max| (100..110).contains(max));
+    sizes.sort_unstable();
+    assert_eq!(sizes, (100..110).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn of_a_thousand_pools_the_urgent_ones_are_shown_and_the_rest_on_request() {
+    let _sandbox = Sandbox::new();
+    let pools = (0..1000)
+        .map(|n| register(&format!("shard-{n:03}"), 1))
+        .collect::<Vec<_>>();
+    let _permit = pools[999].try_acquire();
+    let page = StatusPage::new();
+    let first = html(&page, "?find=shard").await;
+    assert_eq!(
+        (links(&first).len(), &*links(&first)[0]),
+        (200, "?pool=shard-999")
+    );
+    assert_says(&first, &[r#"href="?find=shard&#38;all">Show all 1,000"#]);
+    assert_eq!(links(&html(&page, "?find=shard&all").await).len(), 1000);
+    assert_eq!(
+        data(&page, "?find=shard&json").await["pools"][999]["name"],
+        "shard-998"
+    );
+}
+
+#[tokio::test]
+async fn it_answers_only_reads_and_only_of_pools_that_exist() {
+    let _sandbox = Sandbox::new();
+    let page = StatusPage::new().with_pool(sized(1).build().unwrap());
+    assert_says(&html(&page, "/?%ff&&=&pool=test").await, &["Settings"]);
+    for link in [
+        "?pool=%3Cb%3Eno",
+        "?pool=",
+        "?pool=test&nth=1",
+        "?pool=test&nth=x&json",
+    ] {
+        let (status, body) = get(&page, link).await;
+        assert_eq!(status, StatusCode::NOT_FOUND, "{link}");
+        assert!(!body.contains("<b>no"));
+    }
+    let post = page.oneshot(Request::post("/").body(()).unwrap());
+    assert_eq!(post.await.unwrap().status(), StatusCode::METHOD_NOT_ALLOWED);
+}
