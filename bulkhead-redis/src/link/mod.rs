@@ -23,6 +23,8 @@ use crate::protocol::message::{Hint, Reply, Request};
 /// Attempts to connect start this far apart, each with the next node. They overlap, so that a node
 /// that hangs delays nothing and a distant one still has time to answer.
 const REDIAL: Duration = Duration::from_millis(200);
+/// While attempts hang, since one that is stuck in a DNS lookup keeps a thread.
+const SLOW_REDIAL: Duration = Duration::from_millis(500);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 const MOST_RETRIES: usize = 3;
 
@@ -137,7 +139,8 @@ impl Link {
     fn dial_next_node(&mut self) {
         let node = self.nodes[self.turn % self.nodes.len()].clone();
         self.turn = self.turn.wrapping_add(1);
-        self.dial_at = Some(Instant::now() + REDIAL);
+        let are_hanging = self.dialing.len() >= 2;
+        self.dial_at = Some(Instant::now() + if are_hanging { SLOW_REDIAL } else { REDIAL });
         let (server, keys) = (self.server.clone(), self.keys.clone());
         self.dialing.spawn(async move {
             let found = timeout(DIAL_TIMEOUT, Connection::find(&server, keys, node.clone())).await;

@@ -134,3 +134,56 @@ impl Lease {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn reply(epoch: u64, allowance: usize) -> Reply {
+        Reply {
+            epoch,
+            allowance,
+            fleet_keep: LEASE + SECOND,
+            ..Reply::default()
+        }
+    }
+
+    /// Five permits, asked for at the instant given and granted a second later.
+    fn granted() -> (Lease, Instant) {
+        let start = Instant::now();
+        let mut lease = Lease::new(SECOND, start);
+        let request = lease.request(start);
+        lease.renew(&request, start, &reply(1, 5), start + SECOND);
+        (lease, start)
+    }
+
+    #[test]
+    fn it_runs_from_the_request_and_ends_by_the_clock_alone() {
+        let (lease, start) = granted();
+        assert_eq!(lease.allowance(start + LEASE - SECOND / 1000), 5);
+        assert_eq!(lease.allowance(start + LEASE), 0);
+    }
+
+    #[test]
+    fn a_renewal_is_void_if_the_record_may_have_expired_before_it_arrived() {
+        let (mut lease, start) = granted();
+        let (asked_at, now) = (start + SECOND * 2, start + LEASE + SECOND);
+        let request = lease.request(asked_at);
+        lease.renew(&request, asked_at, &reply(2, 5), now);
+        assert_eq!((lease.allowance(now), lease.request(now).proof), (0, 0));
+    }
+
+    #[test]
+    fn a_proof_leaves_out_what_an_unanswered_request_may_have_handed_back() {
+        let (mut lease, start) = granted();
+        let now = start + SECOND;
+        lease.lower(|_| 3);
+        lease.request(now);
+        lease.lower(|_| 1);
+        let request = lease.request(now);
+        lease.renew(&request, now, &reply(2, 1), now);
+        assert_eq!(lease.request(now).proof, 3);
+    }
+}

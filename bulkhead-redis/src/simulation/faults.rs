@@ -74,31 +74,57 @@ impl Storm {
             .collect()
     }
 
+    /// Gives a replica all the calls that it can get, each as long as is allowed.
+    async fn load(&mut self, index: usize) {
+        for _ in 0..self.cap {
+            (self.world).call_after(Duration::ZERO, index, Call::once(self.longest_call));
+        }
+        self.world.run_for(ms(5)).await;
+    }
+
+    /// Cuts off every replica that there is now, for up to this long.
+    fn cut_off_all(&mut self, millis: u64) {
+        for index in self.live() {
+            let until = self.world.now + self.time(0..millis);
+            let process = &mut self.world.processes[index];
+            process.cut_off_until = process.cut_off_until.max(until);
+        }
+    }
+
     async fn strike(&mut self) {
         let live = self.live();
         let victim = live[self.world.rng.random_range(0..live.len())];
-        let until = self.world.now + self.time(50..8000);
+        let length = self.time(50..8000);
+        let until = self.world.now + length;
         match self.world.rng.random_range(0..12) {
-            0 | 1 => {
-                self.world.processes[victim].is_dead = true;
-                self.spawn();
-            }
-            2 | 3 => self.world.processes[victim].paused_until = until,
+            0 | 1 => self.replace(victim).await,
+            2 => self.world.processes[victim].paused_until = until,
+            3 => self.world.processes[victim].stalls_for = length,
             4 | 5 => self.world.processes[victim].cut_off_until = until,
             6..=8 => self.world.flakiness = [0.0, 0.02, 0.2][self.world.rng.random_range(0..3)],
-            // An evicted key, or FLUSHALL.
-            9 => self.world.server.load(None),
-            10 => {
-                self.world.server.load(None);
-                self.replace_server();
-            }
-            _ => {
-                let (copy, lag) = (self.world.server.save(), self.time(0..2000));
+            loss => {
+                let copy = (loss == 11).then(|| self.world.server.save());
+                let lag = self.time(0..2000);
                 self.world.run_for(lag).await;
-                self.world.server.load(Some(copy));
-                self.replace_server();
+                // At worst, a holder dies with the data, and its successor is the first to connect.
+                if self.world.rng.random_bool(0.5) {
+                    self.load(victim).await;
+                    self.cut_off_all(if copy.is_some() { 3000 } else { 700 });
+                    self.replace(victim).await;
+                }
+                self.world.server.load(copy);
+                // Otherwise the key was evicted or flushed.
+                if loss > 9 {
+                    self.replace_server();
+                }
             }
         }
+    }
+
+    async fn replace(&mut self, victim: usize) {
+        self.load(victim).await;
+        self.world.processes[victim].is_dead = true;
+        self.spawn();
     }
 
     /// The new server's clock is up to two seconds off.
@@ -117,7 +143,7 @@ async fn run(seed: u64) -> Result<bool, String> {
     let cap = [4, 10, 10, 30][usize::try_from(seed % 4).unwrap()];
     let longest_call = ms([300, 1000, 4000][usize::try_from(seed % 3).unwrap()]);
     let mut world = World::new(seed, Settings::new(cap, longest_call));
-    world.workers_retry_after = ms(100);
+    (world.workers_retry_after, world.counts_room) = (ms(100), true);
     let mut storm = Storm {
         world,
         cap,
@@ -135,6 +161,9 @@ async fn run(seed: u64) -> Result<bool, String> {
     let (last, keep) = (storm.live()[0], LEASE + longest_call);
     let mut world = storm.world;
     (world.flakiness, world.workers_go_on) = (0.0, false);
+    for process in &mut world.processes {
+        process.stalls_for = Duration::ZERO;
+    }
     world.run_for(ms(8000) + keep * 2).await;
     while world.serving > 0 {
         world.run_for(keep).await;
@@ -191,7 +220,7 @@ fn run_all(seeds: Range<u64>) {
 
 #[test]
 fn the_cap_holds_under_faults_and_all_of_it_comes_back() {
-    run_all(0..24);
+    run_all(0..20);
 }
 
 #[test]

@@ -132,3 +132,78 @@ fn a_ledger_that_has_forgotten_an_answer_counts_as_lost() {
     let reply = ask(&server, 1500, 1, &ahead).unwrap();
     assert!(reply.epoch != EPOCH && !reply.settled && reply.usable == 0);
 }
+
+#[test]
+fn a_new_ledger_grants_nothing_for_a_second() {
+    let server = Server::new();
+    let granted = |millis, seq| {
+        ask(&server, millis, 1, &request(seq, 0, 10))
+            .unwrap()
+            .allowance
+    };
+    assert_eq!(
+        [granted(0, 1), granted(999, 2), granted(1000, 3)],
+        [0, 0, 10]
+    );
+}
+
+#[test]
+fn another_servers_ledger_counts_as_lost_until_its_longest_call_is_over() {
+    let mut server = loaded(sample());
+    server.run_id += 1;
+    let brief = |seq| Request {
+        keep: ms(12_000),
+        ..request(seq, 0, 10)
+    };
+    let granted = |millis, seq| ask(&server, millis, 3, &brief(seq)).unwrap().allowance;
+    let granted = [
+        granted(2000, 1),
+        granted(9000, 2),
+        granted(15_001, 3),
+        granted(15_002, 4),
+    ];
+    assert_eq!(granted, [0, 0, 0, 10]);
+}
+
+#[test]
+fn calls_that_outlived_their_lease_are_counted() {
+    let server = Server::new();
+    let lapsed = Request {
+        owned: 0,
+        ..request(1, 7, 0)
+    };
+    ask(&server, 0, 1, &lapsed).unwrap();
+    assert_eq!(
+        ask(&server, 1000, 2, &request(1, 0, 10)).unwrap().allowance,
+        3
+    );
+}
+
+#[test]
+fn a_silent_survivors_proof_is_not_counted_again() {
+    let server = Server::new();
+    let brief = Request {
+        epoch: EPOCH,
+        proof: 4,
+        keep: ms(3100),
+        ..request(1, 0, 0)
+    };
+    ask(
+        &server,
+        0,
+        2,
+        &Request {
+            epoch: 7,
+            ..request(1, 0, 0)
+        },
+    )
+    .unwrap();
+    ask(&server, 0, 1, &brief).unwrap();
+    ask(&server, 5000, 2, &request(2, 0, 0)).unwrap();
+    assert_eq!(
+        ask(&server, 5000, 1, &Request { seq: 2, ..brief })
+            .unwrap()
+            .usable,
+        4
+    );
+}

@@ -52,6 +52,7 @@ enum Local {
     Call(Call),
     Return(Permit, Call),
     Alarm,
+    Bell,
     Dial,
     /// With the number of the connection that each belongs to.
     Connected(u32),
@@ -64,8 +65,8 @@ enum Happening {
     In(usize, Local),
     /// With its sender, its connection and the `run_id` of the server at the other end.
     Arrival(usize, u32, u32, Request),
-    /// The dependency ends a call, whatever has become of the caller.
-    Served(usize),
+    /// The dependency ends a process's call of this weight, whatever has become of the process.
+    Served(usize, usize),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -85,13 +86,24 @@ pub(super) struct Process {
     pub(super) is_dead: bool,
     pub(super) paused_until: Duration,
     pub(super) cut_off_until: Duration,
+    /// A pause that begins as its next request leaves.
+    pub(super) stalls_for: Duration,
+    serving: usize,
     /// Its number, and the server's `run_id` while it is up.
     connection: (u32, Option<u32>),
     awaited: Option<u64>,
     alarm: Duration,
-    /// When it sent the last request that was answered.
-    answered_at: Option<Duration>,
+    /// When it sent the last request that was answered, and the epoch of the ledger that did.
+    answered: Option<(Duration, u64)>,
     asked_at: Duration,
+}
+
+impl Process {
+    fn could_serve(&self) -> usize {
+        let room = self.seat.inspect(|replica, _, now| replica.room(now));
+        self.serving
+            .max(room.filter(|_| !self.is_dead).unwrap_or(0))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -127,9 +139,12 @@ pub(super) struct World {
     pub(super) workers_go_on: bool,
     pub(super) workers_retry_after: Duration,
     pub(super) requests: usize,
-    /// The weight of the calls that the dependency is serving, and its highest.
+    /// The weight of the calls that the dependency is serving.
     pub(super) serving: usize,
+    /// The most that it was serving, or would have been had every replica used all its room.
     pub(super) peak: usize,
+    /// Whether `peak` looks at room, which is slow in a large fleet.
+    pub(super) counts_room: bool,
     /// When a ledger was begun that no survivor of the last has reached yet.
     pub(super) unwitnessed_since: Option<Duration>,
     /// Until then, the peak is not kept: a loss went unwitnessed, which the guarantee excludes.
@@ -157,6 +172,7 @@ impl World {
             requests: 0,
             serving: 0,
             peak: 0,
+            counts_room: false,
             unwitnessed_since: None,
             excused_until: Duration::ZERO,
             settings,
@@ -196,10 +212,12 @@ impl World {
             is_dead: false,
             paused_until: Duration::ZERO,
             cut_off_until: Duration::ZERO,
+            stalls_for: Duration::ZERO,
+            serving: 0,
             connection: (0, None),
             awaited: None,
             alarm: Duration::ZERO,
-            answered_at: None,
+            answered: None,
             asked_at: Duration::ZERO,
         });
         self.after(Duration::ZERO, Happening::In(index, Local::Dial));
@@ -229,7 +247,10 @@ impl World {
                 Happening::Arrival(from, connection, run_id, request) => {
                     self.serve(from, connection, run_id, &request);
                 }
-                Happening::Served(weight) => self.serving -= weight,
+                Happening::Served(index, weight) => {
+                    self.serving -= weight;
+                    self.processes[index].serving -= weight;
+                }
             }
             self.run_woken();
         }
@@ -249,6 +270,12 @@ impl World {
             .insert((self.now + delay, self.serial), happening);
     }
 
+    fn note_peak(&mut self, permits: usize) {
+        if self.now >= self.excused_until {
+            self.peak = self.peak.max(permits);
+        }
+    }
+
     fn waker(&self, task: Task) -> Waker {
         Arc::new(TaskWaker(task, self.woken.clone())).into()
     }
@@ -261,7 +288,7 @@ impl World {
             }
             for task in woken {
                 match task {
-                    Task::Driver(index) => self.drive(index, None),
+                    Task::Driver(index) => self.happen_in(index, Local::Bell),
                     Task::Call(id) => self.poll_call(id),
                 }
             }
@@ -289,6 +316,7 @@ impl World {
                     self.begin_call(index, call);
                 }
             }
+            Local::Bell => self.drive(index, None),
             Local::Alarm if process.alarm <= self.now => self.drive(index, None),
             Local::Dial if self.now < self.down_until.max(process.cut_off_until) => {
                 self.drive(index, Some(Event::Failed { for_now: false }));
@@ -303,8 +331,11 @@ impl World {
             }
             Local::Connected(on) if on == current => self.drive(index, Some(Event::Connected)),
             Local::Heard(on, Ok(reply)) if on == current => {
-                (process.awaited, process.answered_at) = (None, Some(process.asked_at));
+                (process.awaited, process.answered) = (None, Some((process.asked_at, reply.epoch)));
                 self.drive(index, Some(Event::Reply(reply)));
+                if self.counts_room {
+                    self.note_peak(self.processes.iter().map(Process::could_serve).sum());
+                }
             }
             Local::Hinted(on, hint) if on == current => self.drive(index, Some(Event::Hint(hint))),
             Local::Heard(on, Err(_)) if on == current => self.reconnect(index),
@@ -335,6 +366,9 @@ impl World {
         assert!(alarm > self.now, "the driver would spin");
         if let Some((request, _)) = turn.request {
             (process.awaited, process.asked_at) = (Some(request.seq), self.now);
+            let held = process.seat.inspect(|replica, _, now| replica.held(now));
+            assert!(held <= Some(request.owned), "it holds more than it reports");
+            process.paused_until = self.now + std::mem::take(&mut process.stalls_for);
         }
         if std::mem::replace(&mut process.alarm, alarm) != alarm {
             self.after(
@@ -379,10 +413,15 @@ impl World {
         if run_id != self.server.run_id || self.now < self.down_until {
             return self.send_to(from, Local::Heard(connection, Err("reset".into())));
         }
-        self.look_for_witness(from);
+        if self.peak > 0 && !self.server.has(self.now, &self.processes[from].keys.ledger) {
+            self.unwitnessed_since = Some(self.now);
+        }
         let (reply, hints) = self
             .server
             .run(self.now, &self.processes[from].keys, request);
+        if let Ok(reply) = &reply {
+            self.look_for_witness(from, reply.epoch);
+        }
         self.send_to(from, Local::Heard(connection, reply));
         for (channel, hint) in hints {
             for index in 0..self.processes.len() {
@@ -401,18 +440,15 @@ impl World {
     }
 
     /// Applies the guarantee's last condition, from outside the protocol.
-    fn look_for_witness(&mut self, from: usize) {
-        let process = &self.processes[from];
-        let keep = LEASE + self.settings.longest_call;
-        if self.peak > 0 && !self.server.has(self.now, &process.keys.ledger) {
-            self.unwitnessed_since = Some(self.now);
-        }
+    fn look_for_witness(&mut self, from: usize, epoch: u64) {
         let Some(since) = self.unwitnessed_since else {
             return;
         };
+        let keep = LEASE + self.settings.longest_call;
+        let survived = |(at, seen)| seen != epoch && self.now < at + keep;
         if self.now >= since + ms(999) {
-            (self.unwitnessed_since, self.excused_until) = (None, since + keep + keep);
-        } else if (process.answered_at).is_some_and(|at| at < since && self.now < at + keep) {
+            (self.unwitnessed_since, self.excused_until) = (None, since + keep);
+        } else if self.processes[from].answered.is_some_and(survived) {
             self.unwitnessed_since = None;
         }
     }
@@ -461,10 +497,9 @@ impl World {
         if let Ok(permit) = outcome {
             tally.admitted += 1;
             self.serving += call.weight;
-            if self.now >= self.excused_until {
-                self.peak = self.peak.max(self.serving);
-            }
-            self.after(call.takes, Happening::Served(call.weight));
+            self.processes[process].serving += call.weight;
+            self.note_peak(self.serving);
+            self.after(call.takes, Happening::Served(process, call.weight));
             self.after(
                 call.takes,
                 Happening::In(process, Local::Return(permit, call)),
