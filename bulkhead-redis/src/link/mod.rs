@@ -159,7 +159,11 @@ impl Link {
 
     fn failed(&mut self, (node, error): &Failure) -> Event {
         let cause = self.server.address.redact(&error.to_string());
-        let advice = if error.code() == Some("NOPERM") || cause.contains("The user executing") {
+        // Redis 7.0 and later servers word a refusal inside a script differently.
+        let is_denied = ["The user executing", "ACL failure"]
+            .iter()
+            .any(|text| cause.contains(text));
+        let advice = if is_denied || error.code() == Some("NOPERM") {
             "; the documentation of `bulkhead_redis::Fleet` lists the ACL rights that a cap needs"
         } else {
             ""

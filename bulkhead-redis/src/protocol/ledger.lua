@@ -67,6 +67,8 @@ local stale = stored[1] and last_server ~= server
 stale = stale or (mine and seen_epoch == epoch and mine.seq < answered)
 if stale or not stored[1] then
   call('DEL', ledger_key, line_key)
+  -- A user without this right fails here, before writing a key that would never expire.
+  call('PEXPIRE', ledger_key, '1')
   epoch, quiet, lost = max(now, (epoch or 0) + 1), 1, stale and 1 or 0
   proven, keep = 0, keep or 0
   sweep_at, cap, recalled, heaviest = now + LEASE, limit, 0, 0

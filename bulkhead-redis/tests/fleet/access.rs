@@ -60,6 +60,7 @@ async fn a_missing_right_shows_with_its_cause() {
         ("resetkeys", "key"),
         ("-evalsha", "evalsha"),
         ("-hset", "ACL rights"),
+        ("-pexpire", "ACL rights"),
     ]
     .into_iter()
     .enumerate()
@@ -73,6 +74,7 @@ async fn a_missing_right_shows_with_its_cause() {
             .until_problem(cause)
             .await;
     }
+    assert_eq!(redis.try_run("DBSIZE"), Ok(0));
 }
 
 /// Writes `NAME.key` and `NAME.pem`.
