@@ -1,7 +1,10 @@
 //! An axum service with live settings, metrics, a status page, sizing advice and a graceful shutdown.
 //!
-//! `cargo run --example service [SETTINGS.toml]` serves on loopback until Ctrl-C.
+//! `cargo run --example service [SETTINGS.toml]` serves on loopback until Ctrl-C. With
+//! `FLEET_URL=redis://..`, all of its replicas share a cap on searches.
 
+#[cfg(test)]
+mod dashboard;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +21,7 @@ use bulkhead_core::status::StatusPage;
 use bulkhead_core::tower::BulkheadLayer;
 use bulkhead_core::{Config, Outcome, Pool, Rejected, bulkhead};
 use bulkhead_examples::Error;
+use bulkhead_redis::{Cap, Fleet};
 use futures::future::join_all;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
@@ -125,6 +129,12 @@ async fn app(settings: PathBuf, prometheus: PrometheusHandle) -> Result<Router, 
         .with_state(Arc::new(admin)))
 }
 
+fn cap_searches(redis: &str) -> Result<Cap, Error> {
+    let search = bulkhead_core::pool("search").expect("an attribute names it");
+    let cap = Fleet::new(redis, "service")?.cap(&search, 6);
+    Ok(cap.longest_call(Duration::from_secs(1)).start()?)
+}
+
 /// After `stop`, refuses new work and gives what was accepted `GRACE` to finish.
 async fn serve(
     listener: TcpListener,
@@ -176,10 +186,16 @@ async fn main() -> Result<(), Error> {
     let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/service/settings.toml");
     let settings = std::env::args_os().nth(1).unwrap_or(sample.into());
     let app = app(settings.into(), prometheus()?.install_recorder()?).await?;
+    let redis = std::env::var("FLEET_URL").ok();
+    let cap = redis.as_deref().map(cap_searches).transpose()?;
 
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     println!("Listening on http://{}", listener.local_addr()?);
     println!("GET /search, /export, /summary, /metrics, /admin/status or /admin/sizing.");
     println!("POST /admin/reload applies the settings file; Ctrl-C drains.");
-    serve(listener, app, async { _ = tokio::signal::ctrl_c().await }).await
+    serve(listener, app, async { _ = tokio::signal::ctrl_c().await }).await?;
+    if let Some(cap) = cap {
+        _ = timeout(Duration::from_secs(1), cap.leave()).await;
+    }
+    Ok(())
 }

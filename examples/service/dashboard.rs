@@ -1,0 +1,131 @@
+//! Runs the dashboard's queries in a real Prometheus that scrapes this service.
+
+use std::fs;
+use std::process::Stdio;
+
+use bulkhead_examples::client;
+use bulkhead_testing::Sandbox;
+use reqwest::Url;
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::time::Instant;
+
+use super::tests::Running;
+use super::*;
+
+struct Prometheus {
+    url: String,
+    _process: Child,
+    _files: TempDir,
+}
+
+impl Prometheus {
+    async fn scraping(service: &str) -> Self {
+        let files = TempDir::new().unwrap();
+        let target = service.trim_start_matches("http://");
+        let config = format!(
+            "global: {{ scrape_interval: 1s }}\n\
+             scrape_configs: [{{ job_name: service, static_configs: [{{ targets: ['{target}'] }}] }}]"
+        );
+        fs::write(files.path().join("prometheus.yml"), config).unwrap();
+        let mut process = Command::new("prometheus")
+            .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
+            .arg("--web.listen-address=127.0.0.1:0")
+            .current_dir(&files)
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+
+        let mut log = BufReader::new(process.stderr.take().unwrap()).lines();
+        let (mut url, mut is_ready) = (None, false);
+        while url.is_none() || !is_ready {
+            let line = log.next_line().await.unwrap().expect("Prometheus ended");
+            is_ready |= line.contains("Server is ready");
+            if line.contains(r#"msg="Listening on""#) {
+                let address = line
+                    .split(' ')
+                    .find_map(|part| part.strip_prefix("address="));
+                url = address.map(|address| format!("http://{address}"));
+            }
+        }
+        tokio::spawn(async move { while let Ok(Some(_)) = log.next_line().await {} });
+        Self {
+            url: url.unwrap(),
+            _process: process,
+            _files: files,
+        }
+    }
+
+    /// Fills in the variables as Grafana does, and gives the series that have a number.
+    async fn series(&self, query: &str, pools: &str) -> Vec<Value> {
+        let query = query.replace("$pool", pools);
+        let query = [("query", query.replace("$__rate_interval", "1m"))];
+        let url = Url::parse_with_params(&format!("{}/api/v1/query", self.url), query);
+        let text = client()
+            .get(url.unwrap())
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await;
+        let answer: Value = serde_json::from_str(&text.unwrap()).unwrap();
+        assert_eq!(answer["status"], "success", "{answer}");
+        let series = each(&answer["data"]["result"]);
+        series.filter(|s| s["value"][1] != "NaN").cloned().collect()
+    }
+}
+
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().unwrap().iter()
+}
+
+#[tokio::test]
+#[ignore = "needs Prometheus"]
+async fn every_panel_has_data_and_follows_the_pool_selector() {
+    let _sandbox = Sandbox::new();
+    let recorder = prometheus().unwrap().build_recorder();
+    let _recorder = metrics::set_default_local_recorder(&recorder);
+    let service = Running::start(recorder.handle()).await;
+    assert_eq!(service.reload("[pools.exports]\ntrack = true").await, 200);
+    let silent_redis = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    cap_searches(&format!("redis://{}", silent_redis.local_addr().unwrap())).unwrap();
+    let prometheus = Prometheus::scraping(&service.url).await;
+
+    let dashboard = include_str!("../../docs/prometheus/dashboard.json");
+    let dashboard: Value = serde_json::from_str(dashboard).unwrap();
+    let selector = &dashboard["templating"]["list"][1];
+    let all = selector["allValue"].as_str().unwrap();
+    let deadline = Instant::now() + Duration::from_secs(120);
+    for target in each(&dashboard["panels"]).flat_map(|panel| each(&panel["targets"])) {
+        let query = target["expr"].as_str().unwrap();
+        let series = loop {
+            if let Some(series) = prometheus.series(query, all).await.pop() {
+                break series;
+            }
+            assert!(Instant::now() < deadline, "no data for {query}");
+            let floods = ["/search", "/export", "/summary"].map(|route| service.flood(route, 10));
+            join_all(floods.into_iter().flatten()).await;
+        };
+        for label in target["legendFormat"].as_str().unwrap().split("{{").skip(1) {
+            let label = label.split_once("}}").unwrap().0;
+            assert!(
+                series["metric"][label].is_string(),
+                "{query} has no {label}"
+            );
+        }
+        assert!(
+            prometheus.series(query, "other").await.is_empty(),
+            "{query}"
+        );
+    }
+
+    let choices = selector["query"].as_str().unwrap();
+    let metric = choices
+        .trim_start_matches("label_values(")
+        .trim_end_matches(", pool)");
+    let pools = prometheus.series(metric, all).await;
+    assert_eq!(pools.len(), bulkhead_core::pools().len());
+}
