@@ -29,6 +29,8 @@ pub(super) struct Row {
     pub(super) parent: Option<String>,
     pub(super) is_parent: bool,
     pub(super) is_private: bool,
+    /// Whether it, or a member, takes calls.
+    is_configured: bool,
     pub(super) stats: Stats,
     earlier: Option<Stats>,
     pub(super) limits: Limits,
@@ -80,8 +82,11 @@ impl Board {
         rows.retain(|row| seen.insert(row.address));
         number_namesakes(&mut rows);
 
+        let working = rows.iter().filter(|row| row.is_configured);
+        let working_parents: HashSet<_> = working.filter_map(|row| row.parent.clone()).collect();
         let earlier = recent.exchange(rows.iter().map(|row| (row.address, row.stats)).collect());
         for row in &mut rows {
+            row.is_configured |= row.is_parent && working_parents.contains(row.name());
             row.earlier = (earlier.as_ref())
                 .map(|(_, counters)| counters.get(&row.address).copied().unwrap_or_default());
             if let Some(call) = row.oldest.as_mut().filter(|_| !shows_keys) {
@@ -170,15 +175,17 @@ fn number_namesakes(rows: &mut [Row]) {
 impl Row {
     fn read(pool: Pool) -> Self {
         let engine = pool.engine();
+        let limits = engine.limits();
         Self {
             address: std::ptr::from_ref(&*engine).addr(),
             nth: None,
             parent: engine.parent().map(|parent| String::clone(&parent.name)),
             is_parent: engine.locked_without_gate(|scheduler, id| scheduler.is_parent(id)),
             is_private: !engine.is_global,
+            is_configured: limits.takes_calls,
             stats: engine.stats(),
             earlier: None,
-            limits: engine.limits(),
+            limits,
             fleet: engine.fleet_share(),
             oldest: pool.oldest_holder(),
             pool,
@@ -212,7 +219,7 @@ impl Row {
             State::Rejecting
         } else if self.fleet.is_some_and(|fleet| !fleet.connected) {
             State::Unreachable
-        } else if !self.limits.takes_calls && !self.is_parent {
+        } else if !self.is_configured {
             State::Unconfigured
         } else if self.stats.in_use >= self.stats.limit {
             State::Full

@@ -158,6 +158,18 @@ async fn a_pools_page_has_its_calls_and_settings_and_keys_only_on_request() {
 }
 
 #[tokio::test]
+async fn a_misspelt_parent_is_unconfigured_and_one_of_size_zero_is_full() {
+    let _sandbox = Sandbox::new();
+    register("db", 0);
+    for (parent, state) in [("bd", "unconfigured"), ("db", "full")] {
+        let member = Pool::builder(format!("of {parent}")).max(1).reserved(0);
+        member.parent(parent).register().unwrap();
+        let data = data(&StatusPage::new(), &format!("?json&pool={parent}")).await;
+        assert_eq!(data["pool"]["state"], state);
+    }
+}
+
+#[tokio::test]
 async fn an_untracked_pool_says_how_to_switch_tracking_on() {
     let _sandbox = Sandbox::new();
     register("global", 1);
