@@ -1,0 +1,97 @@
+//! Seeded settings and calls.
+
+use bulkhead_core::UNLIMITED;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use super::state::{Call, Parent, Settings, Stage};
+
+/// Each seed leaves some features out, so that plain pools and the gate get their share of runs.
+#[expect(clippy::struct_excessive_bools, reason = "independent features")]
+pub struct Dice {
+    rng: Xoshiro256PlusPlus,
+    keys: bool,
+    priorities: bool,
+    deadlines: bool,
+    weights: bool,
+}
+
+impl Dice {
+    pub fn new(seed: u64) -> Self {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let [keys, priorities, deadlines, weights] = [(); 4].map(|()| rng.random_ratio(3, 4));
+        Self {
+            rng,
+            keys,
+            priorities,
+            deadlines,
+            weights,
+        }
+    }
+
+    pub fn below(&mut self, end: usize) -> usize {
+        self.rng.random_range(0..end)
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        *choices.choose(&mut self.rng).unwrap()
+    }
+
+    /// The first choice is the default.
+    fn pick_if<T: Copy>(&mut self, is_on: bool, choices: &[T]) -> T {
+        if is_on {
+            self.pick(choices)
+        } else {
+            choices[0]
+        }
+    }
+
+    pub fn settings(&mut self, is_member: bool) -> Settings {
+        let (max, queue) = (1 + self.below(10), self.pick(&[0, 2, 4, 8, 8]));
+        Settings {
+            max,
+            queue,
+            max_wait: self.pick_if(queue > 0, &[None, None, Some(12), Some(40)]),
+            max_per_key: self.pick_if(self.keys, &[UNLIMITED, UNLIMITED, 2, 3]),
+            queue_per_key: self.pick(&[None, None, Some(1), Some(UNLIMITED)]),
+            reserved: self.pick_if(is_member, &[0, 1, 2, 3]).min(max),
+            lifo_after: self.pick_if(queue > 0, &[None, None, Some(0), Some(4), Some(10)]),
+            headroom_percent: self.pick(&[25, 25, 0, 50, 99]),
+            fair_keys: self.pick(&[false, true]),
+            enforce: is_member || self.below(12) > 0,
+        }
+    }
+
+    /// Never the same, since a change of nothing may or may not notice an expired waiter.
+    pub fn other_max(&mut self, old: usize) -> usize {
+        let max = self.below(10);
+        max + usize::from(max >= old)
+    }
+
+    pub fn parent(&mut self, reserved: usize) -> Parent {
+        Parent {
+            max: reserved + 1 + self.below(6),
+            headroom_percent: self.pick(&[25, 0, 50]),
+        }
+    }
+
+    pub fn call(&mut self, id: usize, pool: usize, now: u64) -> Call {
+        let has_deadline = self.deadlines && self.below(3) == 0;
+        let has_key_max = self.keys && self.below(4) == 0;
+        Call {
+            id,
+            pool,
+            key: self.pick_if(
+                self.keys,
+                &[None, Some(0), Some(0), Some(1), Some(2), Some(3)],
+            ),
+            weight: self.pick_if(self.weights, &[1, 1, 1, 1, 2, 2, 3, 7]),
+            priority: self.pick_if(self.priorities, &[0, 0, 0, 1, i8::MAX, -1, -1, i8::MIN]),
+            key_max: has_key_max.then(|| self.pick(&[0, 1, 1, 2, 2, 4, 4, UNLIMITED])),
+            due: has_deadline.then(|| (now + self.pick(&[0, 1, 3, 6, 15, 30])).saturating_sub(1)),
+            arrived: now,
+            stage: Stage::Waiting,
+        }
+    }
+}
