@@ -139,8 +139,11 @@ impl Faults {
     }
 
     /// Ends all of this pool's faults, narrowed ones too. Slowed and stalled calls go on at once.
+    ///
+    /// Once narrowed, it ends only the faults that are narrowed at least as far, so that one key can
+    /// recover while another stays down.
     pub fn heal(&self) {
-        injected::heal(&self.pool);
+        injected::heal_within(&self.pool, &self.scope);
     }
 
     /// The pool's stats now.

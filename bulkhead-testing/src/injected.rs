@@ -18,6 +18,18 @@ pub(crate) struct Scope {
     pub(crate) every: Option<NonZeroUsize>,
 }
 
+impl Scope {
+    /// Whether `other` is this scope, or could have been narrowed from it.
+    fn includes(&self, other: &Self) -> bool {
+        let has_key = self.key.is_none() || self.key == other.key;
+        has_key && other.period().get() % self.period() == 0
+    }
+
+    fn period(&self) -> NonZeroUsize {
+        self.every.unwrap_or(NonZeroUsize::MIN)
+    }
+}
+
 struct Fault<T> {
     scope: Scope,
     /// The calls of its key that it has let pass since it last hit one.
@@ -39,7 +51,7 @@ impl<T> Fault<T> {
         if (self.scope.key.as_ref()).is_some_and(|only| key != Some(only.as_bytes())) {
             return false;
         }
-        self.passed = (self.passed + 1) % self.scope.every.unwrap_or(NonZeroUsize::MIN);
+        self.passed = (self.passed + 1) % self.scope.period();
         self.passed == 0
     }
 }
@@ -50,28 +62,28 @@ struct Rejections {
     reason: Reason,
 }
 
-#[derive(Default)]
-pub(crate) struct Injected {
-    faults: InForce,
-    watchers: Vec<UnboundedSender<Stats>>,
+struct Delay {
+    delayer: Delayer,
+    /// The delays that are under way end when this is dropped.
+    _until_healed: watch::Sender<()>,
 }
 
 #[derive(Default)]
-struct InForce {
+pub(crate) struct Injected {
     is_saturated: bool,
     /// Oldest first, and none used up.
     rejections: VecDeque<Fault<Rejections>>,
     /// Newest last.
-    delays: Vec<Fault<Delayer>>,
-    /// Delays that are under way end when these are dropped.
-    until_healed: Vec<watch::Sender<()>>,
+    delays: Vec<Fault<Delay>>,
+    watchers: Vec<UnboundedSender<Stats>>,
 }
 
 impl Injected {
     pub(crate) fn saturate(&mut self, scope: &Scope) {
+        let is_same = |f: &Fault<Rejections>| f.scope == *scope && f.effect.left.is_none();
         if *scope == Scope::default() {
-            self.faults.is_saturated = true;
-        } else {
+            self.is_saturated = true;
+        } else if !self.rejections.iter().any(is_same) {
             self.reject(scope, None, Reason::Full);
         }
     }
@@ -79,13 +91,16 @@ impl Injected {
     pub(crate) fn reject(&mut self, scope: &Scope, left: Option<usize>, reason: Reason) {
         if left != Some(0) {
             let fault = Fault::new(scope, Rejections { left, reason });
-            self.faults.rejections.push_back(fault);
+            self.rejections.push_back(fault);
         }
     }
 
     pub(crate) fn slow(&mut self, scope: &Scope, delayer: Delayer, healed: watch::Sender<()>) {
-        self.faults.delays.push(Fault::new(scope, delayer));
-        self.faults.until_healed.push(healed);
+        let delay = Delay {
+            delayer,
+            _until_healed: healed,
+        };
+        self.delays.push(Fault::new(scope, delay));
     }
 
     /// Sends the pool's stats now and after every operation, until the receiver is dropped.
@@ -96,7 +111,21 @@ impl Injected {
 
 /// Ends all of a pool's faults.
 pub(crate) fn heal(pool: &Target) {
-    let ended = pool.adjust(|injected: &mut Injected, _, _, _| mem::take(&mut injected.faults));
+    heal_within(pool, &Scope::default());
+}
+
+pub(crate) fn heal_within(pool: &Target, scope: &Scope) {
+    let ended = pool.adjust(|injected: &mut Injected, _, _, _| {
+        injected.is_saturated &= *scope != Scope::default();
+        injected
+            .rejections
+            .retain(|fault| !scope.includes(&fault.scope));
+        let delays = mem::take(&mut injected.delays).into_iter();
+        let ended: Vec<_>;
+        (ended, injected.delays) = delays.partition(|fault| scope.includes(&fault.scope));
+        ended
+    });
+    // This wakes the delayed calls, so it waits until the pool's lock is released.
     drop(ended);
 }
 
@@ -107,7 +136,7 @@ impl Limiter for Injected {
 
     /// A call that one fault rejects is not counted by those injected later.
     fn screen(&mut self, call: &Request<'_>, _: bool, _: &Clock) -> Option<Reason> {
-        let rejections = &mut self.faults.rejections;
+        let rejections = &mut self.rejections;
         let index = rejections
             .iter_mut()
             .position(|fault| fault.hits(call.key()))?;
@@ -120,11 +149,7 @@ impl Limiter for Injected {
     }
 
     fn room(&self, _: &Clock) -> usize {
-        if self.faults.is_saturated {
-            0
-        } else {
-            UNLIMITED
-        }
+        if self.is_saturated { 0 } else { UNLIMITED }
     }
 
     fn watches_stats(&self) -> bool {
@@ -141,19 +166,18 @@ impl Limiter for Injected {
     }
 
     fn delays(&self) -> bool {
-        !self.faults.delays.is_empty()
+        !self.delays.is_empty()
     }
 
     /// Of the delays that hit a call, the one injected last applies.
     fn delay(&mut self, key: Option<&[u8]>) -> Option<Delayer> {
-        let delays = self.faults.delays.iter_mut();
-        let hits = delays.filter_map(|fault| fault.hits(key).then_some(&fault.effect));
+        let delays = self.delays.iter_mut();
+        let hits = delays.filter_map(|fault| fault.hits(key).then_some(&fault.effect.delayer));
         hits.last().cloned()
     }
 
     fn is_finished(&self) -> bool {
-        let faults = &self.faults;
-        let has_faults = faults.is_saturated || !faults.rejections.is_empty() || self.delays();
+        let has_faults = self.is_saturated || !self.rejections.is_empty() || self.delays();
         !has_faults && self.watchers.is_empty()
     }
 }

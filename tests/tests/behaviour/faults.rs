@@ -132,3 +132,121 @@ async fn until_fails_the_test_with_the_stats_however_busy_the_pool_is() {
         .until(|_| pool.claim().weight(2).try_acquire().is_ok())
         .await;
 }
+
+/// Which of these calls are admitted.
+fn admitted<const N: usize>(pool: &Pool, keys: [&str; N]) -> [bool; N] {
+    keys.map(|key| pool.claim().key(key).try_acquire().is_ok())
+}
+
+#[test]
+fn a_fault_for_one_key_spares_the_others_and_rejects_even_calls_that_could_queue() {
+    let (pool, faults) = faulty(9);
+    faults.key(7).saturate();
+    faults.key("").reject_next_with(1, Reason::Shed);
+    assert_eq!(reason(pool.claim().key("7").enqueue()), Reason::Full);
+    assert!(pool.try_acquire().is_ok());
+    assert_eq!(reason(pool.claim().key("").enqueue()), Reason::Shed);
+    assert_eq!(admitted(&pool, ["7", "77", ""]), [false, true, true]);
+}
+
+#[test]
+fn every_hits_the_nth_call_first_and_reject_next_counts_its_hits() {
+    let (pool, faults) = faulty(0);
+    faults.every(3).reject_next(2);
+    let rejected = (1..=12).filter(|_| pool.try_acquire().is_err());
+    assert_eq!(rejected.collect::<Vec<_>>(), [3, 6]);
+}
+
+#[test]
+fn key_and_every_combine_in_either_order_and_count_only_that_keys_calls() {
+    let (pool, faults) = faulty(0);
+    for narrowed in [faults.key("a").every(2), faults.every(2).key("a")] {
+        narrowed.saturate();
+        let outcomes = admitted(&pool, ["a", "b", "a", "b", "b", "a", "a"]);
+        assert_eq!(outcomes, [true, true, false, true, true, true, false]);
+        faults.heal();
+        assert_eq!(admitted(&pool, ["a"; 2]), [true; 2]);
+    }
+}
+
+#[test]
+fn healing_narrowed_faults_leaves_the_others_in_force() {
+    let (pool, faults) = faulty(0);
+    let [a, b] = ["a", "b"].map(|key| faults.key(key));
+    a.saturate();
+    a.every(2).saturate();
+    b.saturate();
+    a.heal();
+    assert_eq!(admitted(&pool, ["a", "a", "b"]), [true, true, false]);
+
+    faults.saturate();
+    b.heal();
+    assert_eq!(admitted(&pool, ["a"]), [false]);
+}
+
+#[test]
+fn saturating_twice_is_saturating_once() {
+    let (pool, faults) = faulty(0);
+    faults.every(2).saturate();
+    faults.every(2).saturate();
+    assert_eq!(admitted(&pool, ["a"; 4]), [true, false, true, false]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn narrowed_delays_hit_only_their_calls_whether_those_waited_or_not() {
+    let ((pool, faults), start) = (faulty(9), Instant::now());
+    faults.key("a").every(2).slow(ms(100));
+    let call = |key| pool.claim().key(key).run(async move { start.elapsed() });
+    assert_eq!((call("a").await, call("b").await), (Ok(ms(0)), Ok(ms(0))));
+    let times = tokio::join!(biased; call("a"), call("a"), call("a"), call("b"));
+    assert_eq!(times, (Ok(ms(100)), Ok(ms(100)), Ok(ms(200)), Ok(ms(100))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stalled_key_goes_on_when_it_or_the_pool_is_healed() {
+    let pool = sized(9).build().unwrap();
+    let faults = Faults::on(&pool);
+    let [a, mut b] = ["a", "b"].map(|key| {
+        faults.key(key).stall();
+        let mut call = Box::pin(pool.claim().key(key).run(async {}));
+        assert!(poll(&mut call).is_pending());
+        call
+    });
+    assert_eq!(ready(pool.run(async {})), Ok(()));
+    faults.key("a").heal();
+    assert_eq!((ready(a), poll(&mut b).is_pending()), (Ok(()), true));
+    faults.heal();
+    assert_eq!(ready(b), Ok(()));
+}
+
+#[tokio::test]
+async fn a_parents_narrowed_faults_count_calls_across_its_members_and_end_with_the_sandbox() {
+    let (private, sandbox) = (sized(1).build().unwrap(), Sandbox::new());
+    Pool::builder("total").max(2).register().unwrap();
+    let member = |name| Pool::builder(name).max(1).parent("total").reserved(1);
+    let members = ["x", "y"].map(|name| member(name).register().unwrap());
+    sandbox.pool("total").key("a").every(2).saturate();
+    assert_eq!(
+        members.map(|pool| admitted(&pool, ["a"])),
+        [[true], [false]]
+    );
+
+    Faults::on(&private).key("a").saturate();
+    drop(sandbox);
+    assert_eq!(admitted(&private, ["a"]), [true]);
+}
+
+#[test]
+fn a_forced_call_passes_every_fault_and_uses_none_up() {
+    let (pool, faults) = faulty(0);
+    faults.saturate();
+    faults.reject_next_with(1, Reason::Shed);
+    assert_eq!(pool.claim().force().weight(), 1);
+    assert_eq!(reason(pool.try_acquire()), Reason::Shed);
+}
+
+#[test]
+#[should_panic(expected = "`every(0)` would hit no call; give 1 or more")]
+fn every_zeroth_call_is_a_mistake() {
+    let _ = faulty(0).1.every(0);
+}
