@@ -20,6 +20,7 @@ mod queue;
 mod sandbox;
 #[path = "../../attribute/tests/shapes.rs"]
 mod shapes_in_2024;
+mod shedding;
 mod sites;
 mod sizing;
 mod status;
@@ -31,5 +32,5 @@ mod wakers;
 
 #[test]
 fn a_short_soak_passes_no_cap_and_ends_idle() {
-    assert_eq!(bulkhead_tests::soak(200_000).len(), 5);
+    assert_eq!(bulkhead_tests::soak(200_000).len(), 10);
 }
