@@ -262,7 +262,7 @@ impl Observers {
                 trace.get_or_insert_default().set(slot, note);
             }
         }
-        trace.as_mut()?.since = clock.reading();
+        trace.as_mut()?.since = clock.was_read().then(|| clock.now());
         trace
     }
 

@@ -162,21 +162,27 @@ impl Claim {
     #[inline(always)]
     #[expect(clippy::inline_always, reason = "lets the defaults fold away")]
     pub(crate) fn enter(self, mode: Mode) -> Entry {
-        if self.key.is_none()
-            && self.priority == 0
-            && self.key_max.is_none()
-            && self.deadline.is_none()
-        {
-            return Entry::plain(self.engine, self.weight, mode, self.site);
+        // Taken apart, so that borrowing the key does not keep the rest in memory.
+        let Self {
+            engine,
+            key,
+            weight,
+            priority,
+            key_max,
+            deadline,
+            site,
+        } = self;
+        if key.is_none() && priority == 0 && key_max.is_none() && deadline.is_none() {
+            return Entry::plain(engine, weight, mode, site);
         }
         let request = Request {
-            key: self.key.as_ref(),
-            terms: Terms::new(self.weight, self.priority, self.key_max),
-            deadline: self.deadline,
+            key: key.as_ref(),
+            terms: Terms::new(weight, priority, key_max),
+            deadline,
             mode,
-            site: self.site,
+            site,
         };
-        Entry::new(self.engine, &request)
+        Entry::new(engine, &request)
     }
 
     /// Takes a permit now, past every limit and deadline, and on a closed pool too. Use it for work

@@ -20,9 +20,8 @@ impl Clock {
         now
     }
 
-    /// `None` if nobody has asked.
     #[inline]
-    pub(crate) fn reading(&self) -> Option<Instant> {
-        self.0.get()
+    pub(crate) fn was_read(&self) -> bool {
+        self.0.get().is_some()
     }
 }

@@ -200,3 +200,24 @@ fn public_types_can_be_shared_between_threads() {
     unwind_safe::<(Pool, Permit, Rejected, Claim)>();
     assert!(size_of::<Rejected>() <= 3 * size_of::<usize>());
 }
+
+#[test]
+fn run_stores_its_future_once() {
+    let pool = sized(1).build().unwrap();
+    let work = || std::future::ready([0_u8; 10_000]);
+    let sizes = [
+        size_of_val(&pool.run(work())),
+        size_of_val(&pool.claim().run(work())),
+    ];
+    assert!(sizes.iter().all(|&size| size < 10_000 + 512), "{sizes:?}");
+}
+
+#[test]
+fn run_releases_its_permit_when_it_ends_or_panics_even_if_the_call_is_kept() {
+    let pool = sized(1).build().unwrap();
+    for panics in [false, true] {
+        let mut call = pin!(pool.run(async move { assert!(!panics) }));
+        let ended = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| poll(&mut call)));
+        assert_eq!((ended.is_err(), load(&pool)), (panics, (0, 0)));
+    }
+}

@@ -205,3 +205,53 @@ async fn keys_parents_fallbacks_and_closing_all_apply() {
     drop(running);
     parent.drained().await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pool_of_one_has_one_thread_even_if_its_body_is_handed_the_permit() {
+    #[bulkhead(pool = pool, blocking, permit = slot)]
+    async fn keeps_it(pool: Pool) -> Result<thread::ThreadId, Rejected> {
+        let _slot = slot;
+        Ok(thread::current().id())
+    }
+
+    let pool = sized(1).queue(500).build().unwrap();
+    let calls = join_all((0..500).map(|_| tokio::spawn(keeps_it(pool.clone())))).await;
+    let threads: HashSet<_> = calls
+        .into_iter()
+        .map(|call| call.unwrap().unwrap())
+        .collect();
+    assert_eq!(threads.len(), 1);
+}
+
+#[tokio::test]
+async fn a_body_that_drops_its_permit_and_goes_on_does_not_hold_up_the_next_call() {
+    #[bulkhead(pool = pool, blocking, permit = slot)]
+    async fn drops_it(pool: Pool, go: mpsc::Receiver<()>) -> Result<(), Rejected> {
+        drop(slot);
+        let _ = go.recv();
+        Ok(())
+    }
+
+    let pool = sized(1).queue(1).build().unwrap();
+    let (go, gone) = mpsc::channel();
+    let second = pool.run_blocking(move || drop(go));
+    assert_eq!(
+        tokio::join!(drops_it(pool.clone(), gone), second),
+        (Ok(()), Ok(()))
+    );
+}
+
+#[test]
+fn stack_size_lets_a_body_go_deeper_than_the_default() {
+    fn descend(frames: usize) -> usize {
+        let frame = std::hint::black_box([1_u8; 64 << 10]);
+        if frames == 0 {
+            0
+        } else {
+            descend(frames - 1) + usize::from(frame[frames])
+        }
+    }
+
+    let pool = sized(1).stack_size(64 << 20).build().unwrap();
+    assert_eq!(block_on(pool.run_blocking(|| descend(128))), Ok(128));
+}

@@ -169,3 +169,38 @@ async fn the_work_owns_unused_arguments_and_fields_too() {
     pool.drained().await;
     assert_eq!(drops.try_iter().collect::<Vec<_>>(), [(ms(100), 1); 2]);
 }
+
+/// Tokio drops the work on one worker while another still polls its caller.
+#[test]
+fn a_caller_is_dropped_quietly_with_a_runtime_that_takes_its_fallbacks_argument() {
+    let pool = sized(64).build().unwrap();
+    for _ in 0..150 {
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(4)
+            .build()
+            .unwrap();
+        let (running, all_run) = std::sync::mpsc::channel();
+        let caller = |_| {
+            let (running, mut call) = (
+                running.clone(),
+                Box::pin(with_moved_argument(pool.clone(), "a".into())),
+            );
+            runtime.spawn(async move {
+                assert!(poll(&mut call).is_pending());
+                running.send(()).unwrap();
+                // Keeps the workers busy, as they are in a service that shuts down under load.
+                while poll(&mut call).is_pending() {
+                    tokio::task::yield_now().await;
+                }
+            })
+        };
+        let callers: Vec<_> = (0..64).map(caller).collect();
+        assert_eq!(all_run.iter().take(64).count(), 64);
+        drop(runtime);
+        assert!(
+            callers
+                .into_iter()
+                .all(|caller| ready(caller).unwrap_err().is_cancelled())
+        );
+    }
+}

@@ -79,3 +79,18 @@ fn spawning_outside_a_runtime_gives_closed() {
     );
     assert_eq!(load(&pool), (0, 0));
 }
+
+#[test]
+fn a_ticket_that_is_spawned_outside_a_runtime_counts_one_rejection_whatever_it_held() {
+    let pool = sized(1).queue(3).build().unwrap();
+    let [admitted, granted, waiting] = [(); 3].map(|()| pool.enqueue().unwrap());
+    for (count, ticket) in (1..).zip([waiting, admitted, granted]) {
+        assert_eq!(reason(ready(ticket.spawn(async {}))), Reason::Closed);
+        assert_eq!(pool.stats().rejected_for(Reason::Closed), count);
+    }
+
+    let (_permit, refused) = (pool.try_acquire(), pool.enqueue().unwrap());
+    pool.set_max(0);
+    assert_eq!(reason(ready(refused.spawn(async {}))), Reason::Full);
+    assert_eq!((pool.stats().rejected, load(&pool)), (4, (1, 0)));
+}

@@ -126,3 +126,43 @@ async fn a_tracked_pool_names_its_oldest_holder_but_not_its_key() {
     let end = format!("reason=Full oldest_holder={site:?} held_for=1.5s");
     assert!(log.lines()[0].ends_with(&end), "{:?}", log.lines());
 }
+
+#[tokio::test(start_paused = true)]
+async fn recovery_counts_from_the_last_rejection_however_long_the_pool_is_then_left_alone() {
+    let (log, _guard) = Log::capture();
+    let (pool, permit) = full(sized(1));
+    for _ in 0..3 {
+        assert!(pool.try_acquire().is_err());
+    }
+    advance(ms(60_000)).await;
+    drop(permit);
+    drop(pool.try_acquire());
+    assert_says(&log.lines()[1], &["pool recovered", "rejected=3"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_members_waiter_that_another_pools_operation_rejects_is_logged_then() {
+    let (_sandbox, (log, _guard)) = (bulkhead_testing::Sandbox::new(), Log::capture());
+    let parent = Pool::builder("total").max(1).register().unwrap();
+    let member = |name| {
+        Pool::builder(name)
+            .parent("total")
+            .reserved(0)
+            .max(1)
+            .queue(1)
+    };
+    let [holder, late, shrunk] = [
+        member("holder"),
+        member("late").max_wait(ms(5)),
+        member("shrunk"),
+    ]
+    .map(|pool| pool.register().unwrap());
+    let (permit, _unpolled) = (holder.try_acquire(), late.enqueue());
+    advance(ms(5)).await;
+    drop(permit);
+    assert_says(&log.lines()[0], &["pool=\"late\" reason=TimedOut"]);
+
+    let _calls = (holder.try_acquire(), shrunk.enqueue());
+    parent.set_max(0);
+    assert_says(&log.lines()[1], &["pool=\"shrunk\" reason=Full"]);
+}

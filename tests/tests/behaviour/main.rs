@@ -29,6 +29,7 @@ mod tower;
 mod tracking;
 mod unenforced;
 mod wakers;
+mod yielding;
 
 #[test]
 fn a_short_soak_passes_no_cap_and_ends_idle() {

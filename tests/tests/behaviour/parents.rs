@@ -227,3 +227,34 @@ async fn closing_a_parent_closes_and_drains_its_members() {
     drop(permit);
     drains.into_iter().for_each(ready);
 }
+
+#[tokio::test]
+async fn a_parents_counters_do_not_fall_when_a_member_leaves() {
+    let _sandbox = Sandbox::new();
+    let parent = total(1);
+    member("owner", 1, 1).register().unwrap();
+    let moves = member("moves", 0, 1).register().unwrap();
+    assert_eq!(reason(moves.try_acquire()), Reason::ParentFull);
+    let recording = bulkhead_core::sizing::Recording::start(bulkhead_core::pools());
+
+    Pool::builder("moves").parent("other").register().unwrap();
+    let counts = [&parent, &moves].map(|pool| pool.stats().rejected_for(Reason::ParentFull));
+    assert_eq!(counts, [1, 1]);
+    assert!(recording.report(0.1).is_ok());
+}
+
+#[tokio::test]
+async fn rejecting_waiters_covers_a_parents_members_and_no_sibling_of_a_member() {
+    let _sandbox = Sandbox::new();
+    let parent = total(1);
+    let [a, b] = ["a", "b"].map(|name| member(name, 0, 1).queue(2).register().unwrap());
+    let permit = a.try_acquire().unwrap();
+    let [a1, b1, b2] = [&a, &b, &b].map(|pool| pool.enqueue().unwrap());
+    a.reject_waiters();
+    assert_eq!((reason(ready(a1)), load(&parent)), (Reason::Closed, (1, 2)));
+
+    drop(permit);
+    parent.reject_waiters();
+    assert_eq!(reason(ready(b2)), Reason::Closed);
+    assert!(ready(b1).is_ok() && a.try_acquire().is_ok());
+}

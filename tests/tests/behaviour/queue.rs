@@ -188,3 +188,41 @@ async fn a_nested_call_takes_a_second_permit_or_waits_for_its_deadline() {
     let inner = pool.run(pool.run(sleep(ms(1)))).await.unwrap();
     assert_eq!(reason(inner), Reason::TimedOut);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_expired_waiter_whose_key_is_full_keeps_no_place_from_other_keys() {
+    let pool = sized(2)
+        .max_per_key(1)
+        .queue(1)
+        .max_wait(ms(50))
+        .build()
+        .unwrap();
+    let enqueue = |key| pool.claim().key(key).enqueue();
+    let (_a, late, _b) = (enqueue("a"), enqueue("a").unwrap(), enqueue("b"));
+    assert_eq!(reason(enqueue("c")), Reason::QueueFull);
+    advance(ms(50)).await;
+    assert!(enqueue("c").is_ok());
+    assert_eq!(reason(late.await), Reason::TimedOut);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_names_its_obstacle_and_equality_ignores_that() {
+    let pool = sized(2)
+        .max_per_key(1)
+        .queue(2)
+        .max_wait(ms(50))
+        .build()
+        .unwrap();
+    let acquire = |key| pool.claim().key(key).acquire();
+    let _held = (acquire("a").await, acquire("b").await);
+    let [own, others] = [
+        acquire("a").await.unwrap_err(),
+        acquire("c").await.unwrap_err(),
+    ];
+    assert_eq!(
+        (own.obstacle(), others.obstacle()),
+        (Reason::KeyFull, Reason::Full)
+    );
+    assert_eq!((own.reason(), &own), (Reason::TimedOut, &others));
+    assert_eq!(pool.try_acquire().unwrap_err().obstacle(), Reason::Full);
+}

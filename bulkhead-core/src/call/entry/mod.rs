@@ -37,6 +37,8 @@ pub type Entry = ScopedEntry<'static>;
 #[doc(hidden)]
 pub struct ScopedEntry<'a>(ManuallyDrop<State<'a>>);
 
+/// A tag of its own is quicker to test than one that is folded into a field.
+#[repr(usize)]
 enum State<'a> {
     /// Admitted by the gate, with this weight.
     Passed(&'a Engine, usize),
@@ -69,8 +71,8 @@ fn spend_budget() -> bool {
     // Tokio would put off waking the real waker until its scheduler runs. Inside another executor's
     // `block_on`, it never does.
     let unwoken = &mut Context::from_waker(Waker::noop());
-    let spent = coop::poll_proceed(unwoken).map(|budget| budget.made_progress());
-    spent.is_ready()
+    // Dropping the guard would give the budget back.
+    coop::poll_proceed(unwoken).map(mem::forget).is_ready()
 }
 
 #[doc(hidden)]
@@ -78,21 +80,25 @@ impl Entry {
     /// For a call that has nothing but a weight.
     #[inline(always)]
     pub(crate) fn plain(engine: Shared<Engine>, weight: usize, mode: Mode, site: Site) -> Self {
-        let Shared::Static(engine) = engine else {
-            return Self::plain_and_counted(engine, weight, mode, site);
+        let engine = match engine {
+            Shared::Static(engine) => engine,
+            Shared::Counted(engine) => return Self::plain_and_counted(engine, weight, mode, site),
         };
-        match engine.gate.enter(weight) {
-            Answer::Admitted => State::Passed(engine, weight).into(),
-            Answer::Full => Self::full(engine),
-            Answer::AskScheduler => Self::past_gate(Shared::Static(engine), weight, mode, site),
+        match (engine.gate.enter(weight), &engine.name) {
+            (Answer::Admitted, _) => State::Passed(engine, weight).into(),
+            (Answer::Full, Shared::Static(name)) => State::Full(name).into(),
+            (Answer::Full, Shared::Counted(_)) => Self::full_and_counted(engine),
+            (Answer::AskScheduler, _) => {
+                Self::past_gate(Shared::Static(engine), weight, mode, site)
+            }
         }
     }
 
     #[inline(always)]
-    fn full(engine: &Engine) -> Self {
-        match engine.name {
-            Shared::Static(name) => State::Full(name).into(),
-            Shared::Counted(_) => Self::full_and_counted(engine),
+    fn full(engine: &Engine) -> State<'static> {
+        match &engine.name {
+            Shared::Static(name) => State::Full(name),
+            Shared::Counted(_) => State::Rejected(engine.rejected(Reason::Full)),
         }
     }
 
@@ -153,6 +159,11 @@ impl Entry {
         if let State::Passed(engine, _) = *self.0 {
             return Poll::Ready(Some(Shared::Static(engine)));
         }
+        self.poll_undelayed_otherwise(cx)
+    }
+
+    #[inline(never)]
+    fn poll_undelayed_otherwise(&mut self, cx: &mut Context<'_>) -> Poll<Option<Shared<Engine>>> {
         ready!(self.poll_decision(cx));
         match self.permit_mut() {
             Some(permit) => Poll::Ready(Some(permit.engine.clone())),
@@ -170,7 +181,7 @@ impl<'a> ScopedEntry<'a> {
         let pool: &'a Engine = engine;
         match pool.gate.enter(1) {
             Answer::Admitted => self.overwrite(State::Passed(pool, 1)),
-            Answer::Full => self.overwrite(Entry::full(pool).spend()),
+            Answer::Full => self.overwrite(Entry::full(pool)),
             Answer::AskScheduler => self.overwrite(State::Unasked(engine.clone(), 1, site)),
         }
     }
@@ -201,7 +212,7 @@ impl<'a> ScopedEntry<'a> {
     /// After a rejection it may be pending once more, to let other tasks run.
     #[inline(always)]
     pub(crate) fn poll_admitted(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        if let State::Passed(..) = *self.0 {
+        if let State::Passed(..) | State::Admitted(_) = *self.0 {
             Poll::Ready(true)
         } else if matches!(*self.0, State::Full(_)) && spend_budget() {
             Poll::Ready(false)
@@ -212,9 +223,7 @@ impl<'a> ScopedEntry<'a> {
 
     #[inline(never)]
     fn poll_otherwise(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        if let State::Unasked(..) | State::Waiting(_) = *self.0 {
-            ready!(self.poll_decision(cx));
-        }
+        ready!(self.poll_decision(cx));
         match &mut *self.0 {
             State::Full(_) | State::Rejected(_) => {
                 if spend_budget() {
@@ -281,13 +290,10 @@ impl<'a> ScopedEntry<'a> {
     /// Takes the rejection out, after `admitted` gave false.
     #[inline(always)]
     pub fn take_rejected(&mut self) -> Rejected {
-        // Both arms give the two parts in registers. Merging whole rejections would go through
-        // memory, and stall whoever reads the function's result, even after an admission.
-        let (pool, refusal) = match *self.0 {
-            State::Full(name) => (Shared::Static(name), Reason::Full.into()),
-            _ => self.take_other_rejection().into_parts(),
-        };
-        Rejected::new(pool, refusal)
+        match *self.0 {
+            State::Full(name) => Rejected::new(Shared::Static(name), Reason::Full),
+            _ => self.take_other_rejection(),
+        }
     }
 
     #[inline(never)]

@@ -140,6 +140,7 @@ impl Scheduler {
         self.add_weightless(id, None);
     }
 
+    #[inline(never)]
     pub(crate) fn count_rejection(&mut self, id: MemberId, refusal: Refusal, step: &mut Step<'_>) {
         let member = &mut self.members[id];
         member.tally.count(refusal, 1);

@@ -64,7 +64,8 @@ impl Scheduler {
         let is_enforced = rules.member.enforces(call);
         let room = if let Some(reason) = rules.never_fits(terms) {
             Err(reason)
-        } else if !rules.member.has_room(terms.weight)
+        } else if rules.member.queue.len() > 0
+            && rules.shortage(terms.weight).is_some()
             && call.can_wait()
             && rules.lacks_place(key, terms).is_none()
         {
@@ -108,7 +109,7 @@ impl Scheduler {
         }
     }
 
-    #[inline(never)]
+    #[inline]
     fn refuse(
         &mut self,
         id: MemberId,

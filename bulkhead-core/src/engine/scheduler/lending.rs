@@ -161,6 +161,12 @@ impl Scheduler {
     /// Serves the whole family, after a change to one of it.
     #[inline(never)]
     pub(super) fn serve_members(&mut self, changed: MemberId, step: &mut Step<'_>) {
+        let member = &self.members[changed];
+        if member.rank.is_some() && member.queue.len() == self.totals.waiters {
+            // No other member waits, so its rank decides nothing until it has been served.
+            while self.advance(changed, step) {}
+            return self.rank_member(changed, &step.clock);
+        }
         self.rank_member(changed, &step.clock);
         // First, because a member's new next waiter may have another priority.
         let is_stale = |wants: &Wants| wants.reverses_at.is_some_and(|at| at <= step.clock.now());

@@ -177,7 +177,7 @@ impl Rules<'_> {
 
     /// Which of the pool and its parent lacks the permits.
     #[inline]
-    fn shortage(&self, weight: usize) -> Option<Reason> {
+    pub(super) fn shortage(&self, weight: usize) -> Option<Reason> {
         if !self.member.has_room(weight) {
             return Some(Reason::Full);
         }
