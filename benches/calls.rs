@@ -5,7 +5,7 @@ use std::future::{poll_fn, ready};
 use std::hint::black_box;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bulkhead_benches::{Driver, compare, on_threads, runtime, time};
 use bulkhead_core::tower::BulkheadLayer;
@@ -47,6 +47,27 @@ async fn ours_with_reason(input: u64) -> Result<u64, Rejected> {
 
 #[bulkhead(pool = "queued", max = MAX, queue = 16, max_wait = "1s")]
 async fn ours_with_queue(input: u64) -> Result<u64, Busy> {
+    Ok(black_box(input))
+}
+
+#[bulkhead(pool = "member", parent = "total", reserved = 1, max = MAX)]
+async fn ours_in_a_parent(input: u64) -> Result<u64, Busy> {
+    Ok(black_box(input))
+}
+
+#[bulkhead(pool = "fail-fast", priority = priority)]
+async fn ours_with_priority(input: u64, priority: i8) -> Result<u64, Busy> {
+    Ok(black_box(input))
+}
+
+#[bulkhead(pool = "fail-fast", deadline = due)]
+async fn ours_with_deadline(input: u64, due: Instant) -> Result<u64, Busy> {
+    Ok(black_box(input))
+}
+
+/// The same result type as `ours_with_reason`.
+async fn tokio_with_reason(input: u64, full: &Rejected) -> Result<u64, Rejected> {
+    let _permit = TOKIO.0.try_acquire().map_err(|_| full.clone())?;
     Ok(black_box(input))
 }
 
@@ -123,6 +144,44 @@ fn rejected_by_timer(runtime: &Runtime, service: &(impl Service<u64> + Clone)) -
     time(|| assert!(runtime.block_on(service.clone().oneshot(1)).is_err()))
 }
 
+/// Admitted calls that use one option each.
+fn compare_options(scene: &Scene<'_>) {
+    let due = Instant::now() + Duration::from_secs(3600);
+    let with_priority = |priority| scene.function(move |input| ours_with_priority(input, priority));
+    compare(
+        &format!("options, {:?}, {} thread(s)", scene.driver, scene.threads),
+        CALLS / 3,
+        &[
+            ("none", &scene.function(ours)),
+            ("queue and max_wait", &scene.function(ours_with_queue)),
+            ("priority = 1", &with_priority(1)),
+            ("priority = -1", &with_priority(-1)),
+            (
+                "deadline",
+                &scene.function(|input| ours_with_deadline(input, due)),
+            ),
+            ("a member of a parent", &scene.function(ours_in_a_parent)),
+        ],
+    );
+}
+
+fn compare_rejections_across_threads(runtime: &Runtime) {
+    let [two, one] = [2, 1].map(|threads| Scene {
+        runtime,
+        driver: Driver::AwaitedInALoop,
+        threads,
+        admitted: false,
+    });
+    compare(
+        "rejected, by the number of threads",
+        CALLS,
+        &[
+            ("each of two", &two.function(ours)),
+            ("one alone", &one.function(ours)),
+        ],
+    );
+}
+
 fn main() {
     let runtime = runtime();
     let inner = service_fn(|input: u64| async move {
@@ -147,6 +206,9 @@ fn main() {
         .unwrap();
     let resilience = ServiceBuilder::new().layer(resilience).service(inner);
     let private = Pool::builder("private").max(MAX).build().unwrap();
+    let shut = Pool::builder("shut").max(0).register().unwrap();
+    let full = shut.try_acquire().unwrap_err();
+    Pool::builder("total").max(MAX).register().unwrap();
 
     let tables = |admitted| {
         for (driver, threads) in [Driver::AwaitedInALoop, Driver::PolledAlone]
@@ -182,22 +244,16 @@ fn main() {
                         "#[bulkhead] returning Rejected",
                         &scene.function(ours_with_reason),
                     ),
+                    (
+                        "tokio try_acquire returning Rejected",
+                        &scene.function(|input| tokio_with_reason(input, &full)),
+                    ),
                     ("BulkheadLayer", &scene.service(&our_layer)),
                     ("Pool::run on a private pool", &scene.function(&on_private)),
                 ],
             );
             if admitted {
-                compare(
-                    &format!("queued pool with room, {driver:?}, {threads} thread(s)"),
-                    CALLS,
-                    &[
-                        (
-                            "#[bulkhead] with queue and max_wait",
-                            &scene.function(ours_with_queue),
-                        ),
-                        ("#[bulkhead] fail-fast", &scene.function(ours)),
-                    ],
-                );
+                compare_options(&scene);
             }
         }
     };
@@ -215,4 +271,5 @@ fn main() {
         fill(&runtime, &resilience),
     );
     tables(false);
+    compare_rejections_across_threads(&runtime);
 }

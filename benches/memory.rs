@@ -55,4 +55,11 @@ fn main() {
 
     let growth = size_of_val(&guarded()) - size_of_val(&plain());
     println!("the attribute adds {growth} bytes to an empty future");
+    let work = || std::future::ready([0_u8; 4095]);
+    let growth = [
+        size_of_val(&keyed.run(work())),
+        size_of_val(&keyed.claim().run(work())),
+    ];
+    let [pool, claim] = growth.map(|size| size - size_of_val(&work()));
+    println!("Pool::run adds {pool} bytes to a future of 4 KiB, and Claim::run {claim}");
 }

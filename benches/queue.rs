@@ -20,6 +20,12 @@ async fn ours() -> Result<(), Rejected> {
     Ok(())
 }
 
+#[bulkhead(pool = "member", parent = "total", reserved = 0, max = 2 * PERMITS, queue = UNLIMITED)]
+async fn ours_in_a_parent() -> Result<(), Rejected> {
+    yield_now().await;
+    Ok(())
+}
+
 async fn tokio() -> Result<(), Rejected> {
     let _permit = TOKIO.acquire().await.unwrap();
     yield_now().await;
@@ -72,6 +78,7 @@ fn long_queue(waiters: usize, calls: u32) -> [Duration; 3] {
 }
 
 fn main() {
+    Pool::builder("total").max(PERMITS).register().unwrap();
     let one_thread = Builder::new_current_thread().build().unwrap();
     for (threads, runtime) in [(1, one_thread), (2, runtime())] {
         compare(
@@ -80,6 +87,9 @@ fn main() {
             &[
                 ("#[bulkhead]", &|calls| contend(&runtime, calls, ours)),
                 ("tokio Semaphore", &|calls| contend(&runtime, calls, tokio)),
+                ("a member of a parent", &|calls| {
+                    contend(&runtime, calls, ours_in_a_parent)
+                }),
             ],
         );
     }
