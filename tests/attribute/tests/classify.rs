@@ -149,6 +149,22 @@ async fn each_value_is_classified_once_under_the_permit_and_a_rejection_never() 
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_adaptive_pool_hears_the_outcome() {
+    for call in SHAPES {
+        for (status, is_cut) in [(500, false), (429, true)] {
+            let builder = Pool::builder("classify").max(16).adaptive(true);
+            let (pool, (heard, _log)) = (builder.build().unwrap(), channel());
+            let first = pool.stats().limit;
+            let judge = Judge { pool, heard };
+            for _ in 0..200 {
+                assert_eq!(call(judge.clone(), status).await, Err(status.into()));
+            }
+            assert_eq!(judge.pool.stats().limit < first, is_cut);
+        }
+    }
+}
+
 #[tokio::test]
 async fn a_classifier_that_panics_leaks_no_permit() {
     let (heard, _) = channel();

@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bulkhead_core::{Pool, Reason, Rejected, bulkhead};
+use bulkhead_core::{Outcome, Pool, Reason, Rejected, bulkhead};
 use futures::FutureExt;
 use tokio::time::Instant;
 
@@ -68,6 +68,19 @@ fn one_attribute_with_fair_keys_is_enough() {
     }
 
     assert_eq!(refusal("greedy"), Ok((Reason::KeyFull, 7)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_adaptive_limit_falls_as_far_as_min() {
+    #[bulkhead(pool = "floor", max = 16, adaptive, min = 3, classify = |_| Outcome::Overloaded)]
+    async fn call() -> Result<(), Rejected> {
+        Ok(())
+    }
+
+    for _ in 0..200 {
+        call().await.unwrap();
+    }
+    assert_eq!(pool("floor").stats().limit, 3);
 }
 
 #[tokio::test]
