@@ -11,12 +11,10 @@ use tokio::time::Instant;
 use super::Pool;
 use crate::engine::key::Text;
 use crate::engine::observers::Observers;
-use crate::observers::tracking::{Record, Tracker};
+use crate::observers::tracking::{MOST_ENTRIES, Record, Tracker};
 use crate::settings::EffectiveSetting;
 use crate::settings::limits::{Sum, clamped};
 use crate::values::stats::Stats;
-
-const MOST_ENTRIES: usize = 1000;
 
 /// What a pool is doing, and why it has the size that it has; from [`Pool::snapshot`].
 ///
@@ -101,7 +99,7 @@ impl Pool {
             let Some(tracker) = Tracker::of(member) else {
                 continue;
             };
-            let excerpt = tracker.excerpt(MOST_ENTRIES);
+            let excerpt = tracker.excerpt();
             holders.merge(&member.pool, excerpt.holders);
             waiters.merge(&member.pool, excerpt.waiters);
             for (key, load) in excerpt.keys {
@@ -130,7 +128,7 @@ impl Pool {
         let (family, mut oldest) = (self.family(), Oldest::default());
         for member in &family {
             if let Some(tracker) = Tracker::of(member) {
-                oldest.merge(&member.pool, tracker.excerpt(1).holders);
+                oldest.merge(&member.pool, tracker.oldest_holder());
             }
         }
         oldest.aged(Instant::now()).into_iter().next()
@@ -148,7 +146,7 @@ impl Pool {
 struct Oldest<'a>(Vec<(&'a str, Record, Option<Text>)>);
 
 impl<'a> Oldest<'a> {
-    fn merge(&mut self, pool: &'a str, calls: Vec<(Record, Option<Text>)>) {
+    fn merge(&mut self, pool: &'a str, calls: impl IntoIterator<Item = (Record, Option<Text>)>) {
         (self.0).extend(calls.into_iter().map(|(call, key)| (pool, call, key)));
         // Not each time, or many members with a call each would cost 1,000 steps apiece.
         if self.0.len() > 2 * MOST_ENTRIES {

@@ -222,26 +222,26 @@ fn a_snapshot_does_not_print_keys() {
     assert!(!printed.contains("secret"), "{printed}");
 }
 
-/// The pool is asked for its thousand busiest alone, so it has more: a heap that is out of order
-/// shows only then.
+/// Keys are ranked only while there are too many to list, so their number rises and falls past that.
 #[test]
 fn the_busiest_keys_stay_right_as_calls_come_change_and_go() {
     let (pool, mut random) = (tracked(sized(UNLIMITED)), StdRng::seed_from_u64(15));
     let mut permits = Vec::<(u32, Permit)>::new();
-    for step in 1..=20_000 {
+    for step in 1..=24_000 {
         let (any, weight) = (
             random.random_range(0..=permits.len()),
             random.random_range(0..50),
         );
-        match random.random_range(0..5) {
-            0 if any < permits.len() => drop(permits.swap_remove(any)),
-            1 if any < permits.len() => permits[any].1.set_weight(weight),
+        let endings = if step % 12_000 < 7000 { 1 } else { 9 };
+        match random.random_range(0..10) {
+            roll if roll < endings && any < permits.len() => drop(permits.swap_remove(any)),
+            7..10 if any < permits.len() => permits[any].1.set_weight(weight),
             _ => {
                 let key = random.random_range(0..5000);
                 permits.push((key, pool.claim().key(key).weight(weight).force()));
             }
         }
-        if step % 2000 == 0 {
+        if step % 1000 == 0 {
             let mut held = BTreeMap::<_, usize>::new();
             for (key, permit) in &permits {
                 *held.entry(key.to_string()).or_default() += permit.weight();

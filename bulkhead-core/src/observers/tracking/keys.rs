@@ -1,14 +1,16 @@
-//! The keys of tracked calls, kept in a heap so that the busiest are found without a search.
+//! The keys of tracked calls. While there are more than a snapshot lists, they are also kept in a
+//! heap, so that the busiest are found without a search.
 //!
 //! A key is known here by its hash alone. That has 64 bits and a secret seed, and a collision would
 //! only show two keys as one.
 
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::iter;
 
 use hashbrown::HashTable;
 
-use super::smaller_room;
+use super::{MOST_ENTRIES, smaller_room};
 use crate::engine::key::{Key, Text};
 use crate::settings::limits::Sum;
 
@@ -50,7 +52,8 @@ impl Load {
 
 struct Named {
     hash: u64,
-    /// Its index in the heap.
+    load: Load,
+    /// Its index in the heap, if there is one.
     place: usize,
     text: Text,
 }
@@ -64,7 +67,7 @@ struct Ranked {
 #[derive(Default)]
 pub(super) struct Keys {
     table: HashTable<Named>,
-    /// The key at `i` is at least as busy as those at `2i + 1` and `2i + 2`.
+    /// All of the keys or none. The one at `i` is at least as busy as those at `2i + 1` and `2i + 2`.
     heap: Vec<Ranked>,
 }
 
@@ -79,44 +82,81 @@ impl Keys {
     /// Counts a new call.
     #[inline]
     pub(super) fn add(&mut self, key: &Key, share: Share) {
-        let (hash, heap) = (key.hash, &mut self.heap);
+        let (hash, next_place) = (key.hash, self.heap.len());
         let entry = (self.table).entry(hash, |key| key.hash == hash, |key| key.hash);
-        let named = entry.or_insert_with(|| {
-            let (place, load) = (heap.len(), Load::default());
-            heap.push(Ranked { load, hash });
-            let text = Text::from_slice(&key.text);
-            Named { hash, place, text }
-        });
-        let place = named.get().place;
-        self.heap[place].load.add(share);
-        self.rise(place);
+        let new = || Named {
+            hash,
+            load: Load::default(),
+            place: next_place,
+            text: Text::from_slice(&key.text),
+        };
+        let named = entry.or_insert_with(new).into_mut();
+        named.load.add(share);
+        let (place, load) = (named.place, named.load);
+        if !self.heap.is_empty() {
+            self.rerank(place, Ranked { load, hash });
+        } else if self.table.len() > MOST_ENTRIES {
+            self.start_ranking();
+        }
     }
 
     /// Changes a call's share. `None` ends the call.
     #[inline]
     pub(super) fn change(&mut self, hash: u64, before: Share, after: Option<Share>) {
         let entry = self.table.find_entry(hash, |key| key.hash == hash);
-        let entry = entry.ok().expect(IS_KNOWN);
-        let place = entry.get().place;
-        let load = &mut self.heap[place].load;
-        load.subtract(before);
+        let mut entry = entry.ok().expect(IS_KNOWN);
+        let named = entry.get_mut();
+        named.load.subtract(before);
         if let Some(after) = after {
-            load.add(after);
+            named.load.add(after);
         }
-        if load.calls == 0 {
-            entry.remove();
-            self.heap.swap_remove(place);
-            if let Some(room) = smaller_room(self.heap.len(), self.heap.capacity()) {
-                self.heap.shrink_to(room);
-                self.table.shrink_to(room, |key| key.hash);
+        let (place, load) = (named.place, named.load);
+        if load.calls > 0 {
+            if !self.heap.is_empty() {
+                self.rerank(place, Ranked { load, hash });
             }
-            if place == self.heap.len() {
-                return;
-            }
-            self.record_place(place);
+            return;
+        }
+        entry.remove();
+        if !self.heap.is_empty() {
+            self.unrank(place);
+        }
+        if let Some(room) = smaller_room(self.table.len(), self.table.num_buckets()) {
+            self.table.shrink_to(room, |key| key.hash);
+            self.heap.shrink_to(room);
+        }
+    }
+
+    #[cold]
+    fn start_ranking(&mut self) {
+        let keys = self
+            .table
+            .iter()
+            .map(|&Named { load, hash, .. }| Ranked { load, hash });
+        self.heap = keys.collect();
+        self.heap.sort_unstable_by_key(|key| Reverse(key.load));
+        (0..self.heap.len()).for_each(|place| self.record_place(place));
+    }
+
+    /// Puts a key at `place`, which may be just past the end, and moves it to where it belongs.
+    fn rerank(&mut self, place: usize, key: Ranked) {
+        match self.heap.get_mut(place) {
+            Some(old) => *old = key,
+            None => self.heap.push(key),
         }
         self.rise(place);
         self.sink(place);
+    }
+
+    fn unrank(&mut self, place: usize) {
+        self.heap.swap_remove(place);
+        // Well below where ranking starts, or a pool at that size would keep starting anew.
+        if self.heap.len() < MOST_ENTRIES / 2 {
+            self.heap = Vec::new();
+        } else if let Some(&moved) = self.heap.get(place) {
+            self.record_place(place);
+            self.rerank(place, moved);
+        }
     }
 
     #[inline]
@@ -161,13 +201,18 @@ impl Keys {
         2 * place + 1..self.heap.len().min(2 * place + 3)
     }
 
-    /// The next busiest is always a child of one that came before, so each step looks at two keys.
-    pub(super) fn busiest_first(&self) -> impl Iterator<Item = (Text, Load)> {
-        let mut candidates: BinaryHeap<_> = self.heap.iter().take(1).map(|k| (k.load, 0)).collect();
-        iter::from_fn(move || {
+    /// As many of the busiest as a snapshot lists, in any order.
+    pub(super) fn busiest(&self) -> Vec<(Text, Load)> {
+        if self.heap.is_empty() {
+            return (self.table.iter().map(|key| (key.text.clone(), key.load))).collect();
+        }
+        // The next busiest is always a child of one that came before.
+        let mut candidates = BinaryHeap::from([(self.heap[0].load, 0)]);
+        let busiest_first = iter::from_fn(|| {
             let (load, place) = candidates.pop()?;
             candidates.extend(self.children(place).map(|at| (self.heap[at].load, at)));
             Some((self.text(self.heap[place].hash).clone(), load))
-        })
+        });
+        busiest_first.take(MOST_ENTRIES).collect()
     }
 }

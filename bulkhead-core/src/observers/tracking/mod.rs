@@ -19,6 +19,9 @@ use crate::util::chain::KEPT_WHEN_IDLE;
 use crate::util::clock::Clock;
 use crate::util::sync::{Mutex, lock};
 
+/// The length of each of a snapshot's lists.
+pub(crate) const MOST_ENTRIES: usize = 1000;
+
 /// The calls that it has noted are followed to their end even after `track` is switched off, so
 /// the book is right if it is switched on again.
 #[derive(Default)]
@@ -63,20 +66,19 @@ impl Tracker {
         (pool.get::<Self>()).filter(|tracker| tracker.is_on.load(Relaxed))
     }
 
-    #[cfg(feature = "tracing")]
-    pub(crate) fn oldest_holder(&self) -> Option<Record> {
-        lock(&self.book).calls.oldest_first(Stage::Holding).next()
+    #[cfg(any(feature = "metrics", feature = "status", feature = "tracing"))]
+    pub(crate) fn oldest_holder(&self) -> Option<(Record, Option<Text>)> {
+        lock(&self.book).oldest_first(Stage::Holding).next()
     }
 
-    /// It looks at about `most` entries of each kind, however many there are.
-    pub(crate) fn excerpt(&self, most: usize) -> Excerpt {
+    /// Its time under the lock is bounded by what it gives, however many calls and keys there are.
+    pub(crate) fn excerpt(&self) -> Excerpt {
         let book = lock(&self.book);
-        let with_key = |call: Record| (call, call.key.map(|key| book.keys.text(key).clone()));
-        let oldest = |stage| book.calls.oldest_first(stage).take(most).map(with_key);
+        let oldest = |stage| book.oldest_first(stage).take(MOST_ENTRIES).collect();
         Excerpt {
-            holders: oldest(Stage::Holding).collect(),
-            waiters: oldest(Stage::Waiting).collect(),
-            keys: book.keys.busiest_first().take(most).collect(),
+            holders: oldest(Stage::Holding),
+            waiters: oldest(Stage::Waiting),
+            keys: book.keys.busiest(),
         }
     }
 
@@ -108,6 +110,11 @@ impl Tracker {
 }
 
 impl Book {
+    fn oldest_first(&self, stage: Stage) -> impl Iterator<Item = (Record, Option<Text>)> {
+        let with_key = |call: Record| (call, call.key.map(|key| self.keys.text(key).clone()));
+        self.calls.oldest_first(stage).map(with_key)
+    }
+
     fn set_weight(&mut self, before: &Record, weight: usize) {
         if let Some(key) = before.key {
             (self.keys).change(key, share(before), Some(Share::Permits(weight)));
