@@ -247,3 +247,21 @@ async fn the_oldest_holders_age_is_published_while_a_pool_is_tracked() {
     sized(2).track(false).register().unwrap();
     assert_eq!(ages(), r#"{pool="db"} 0, {pool="test"} 0"#);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_adaptive_pool_publishes_its_limit_beside_its_max() {
+    let pool = Pool::builder("adaptive").max(50).adaptive(true);
+    let pool = pool.build().unwrap();
+    for _ in 0..100 {
+        let mut permit = pool.try_acquire().unwrap();
+        sleep(ms(10)).await;
+        permit.report(bulkhead_core::Outcome::Overloaded);
+    }
+    let limit = pool.stats().limit;
+    assert!(limit < 50);
+    let expected = [
+        &format!("bulkhead_limit{{pool=\"adaptive\"}} {limit}\n"),
+        "bulkhead_max{pool=\"adaptive\"} 50\n",
+    ];
+    assert_says(&scrape(&pool), &expected);
+}

@@ -307,3 +307,15 @@ fn the_types_can_be_named_without_a_classifier_and_cross_threads_and_unwinding()
     serves::<Bulkhead<Inner, Describe>, ResponseFuture<Inner, ()>>();
     serves::<AxumBulkhead<Inner, Describe>, axum::ResponseFuture<Inner, ()>>();
 }
+
+#[test]
+fn a_requests_site_is_where_its_layer_was_built() {
+    let pool = sized(1).queue(1).track(true).build().unwrap();
+    let (layer, line) = (BulkheadLayer::new(pool.clone()), line!());
+    let layer = layer.claim_with(|(): &(), claim| claim.key("a")).for_axum();
+    let mut service = layer.layer(service_fn(|()| pending::<Result<(), ()>>()));
+    let _calls = [(); 2].map(|()| ready(service.ready()).unwrap().call(()));
+    let (snapshot, site) = (pool.snapshot(), format!("{}:{line}", file!()));
+    assert_eq!(snapshot.holders[0].site, site);
+    assert_eq!(snapshot.waiters[0].site, site);
+}

@@ -11,7 +11,7 @@ mod calls {
         let _hung = [1; 10].map(|item| tokio::spawn(price(item)));
         catalogue.until(|stats| stats.in_use == 10).await;
         assert_eq!(price(1).await.unwrap_err().reason(), Reason::Full);
-        assert_eq!(suggestions(1).await, []);
+        assert!(suggestions(1).await.is_empty());
 
         catalogue.heal();
         pool("catalogue").drained().await;

@@ -15,6 +15,7 @@ macro_rules! recipe {
 }
 
 mod breaker;
+mod classify;
 mod grpc;
 mod limits;
 mod prometheus;

@@ -1,6 +1,6 @@
 //! A real tonic client and server, on loopback.
 
-mod wire;
+pub mod wire;
 
 use std::error::Error;
 
@@ -24,9 +24,16 @@ const CHECK: &str = "/Health/Check";
 /// Does what the request says.
 async fn method(request: String) -> Result<Replies, Status> {
     let first = stream::iter([Ok(request.clone())]);
+    if let Some((verb, code)) = request.split_once(" with ") {
+        sleep(SECOND / 100).await;
+        let status = Status::new(Code::from_bytes(code.as_bytes()), "");
+        return match verb {
+            "fail" => Err(status),
+            _ => Ok(first.chain(stream::iter([Err(status)])).boxed()),
+        };
+    }
     match request.as_str() {
         "endless" => Ok(first.chain(stream::pending()).boxed()),
-        "broken" => Ok((first.chain(stream::iter([Err(Status::data_loss(""))]))).boxed()),
         "attribute" => guarded(first.chain(stream::pending()).boxed()).await,
         _ => Ok(first.boxed()),
     }
@@ -110,8 +117,8 @@ async fn one_named_service_holds_a_permit_until_its_stream_ends_fails_or_is_left
 
     let large = "x".repeat(1 << 20);
     assert_eq!(unary(&channel, LIST, &large).await.unwrap(), large);
-    let mut broken = streaming(&channel, LIST, "broken").await.unwrap();
-    assert_eq!(broken.message().await.unwrap().unwrap(), "broken");
+    let mut broken = streaming(&channel, LIST, "end with 15").await.unwrap();
+    assert_eq!(broken.message().await.unwrap().unwrap(), "end with 15");
     assert_eq!(code(broken.message().await), Code::DataLoss);
     assert_eq!(orders.stats().in_use, 0);
 }
