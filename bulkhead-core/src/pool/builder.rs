@@ -94,7 +94,8 @@ impl PoolBuilder {
     /// With `false`, a call that does not fit runs at once without a permit, and is counted in
     /// [`would_reject`](crate::Stats::would_reject). Use it to try a limit on real traffic.
     ///
-    /// Closed pools and blocking calls stay enforced. It is an error on a parent or a member.
+    /// Closed pools and blocking calls stay enforced. It is an error on a parent, a member or an
+    /// [`adaptive`](Self::adaptive) pool.
     pub fn enforce(self, enforce: bool) -> Self {
         self.with(Setting::Enforce, Value::Flag(enforce))
     }
