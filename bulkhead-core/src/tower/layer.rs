@@ -40,6 +40,7 @@ impl BulkheadLayer {
 
 impl<K> BulkheadLayer<(), K> {
     /// Describes each request's [`Claim`]: its key, `key_max`, weight, priority and deadline.
+    #[must_use]
     pub fn claim_with<R, C>(self, claim: C) -> BulkheadLayer<C, K>
     where
         C: Fn(&R, Claim) -> Claim,
@@ -74,6 +75,7 @@ impl<C> BulkheadLayer<C> {
     /// });
     /// # Ok::<(), bulkhead_core::ConfigError>(())
     /// ```
+    #[must_use]
     pub fn classify_with<T, E, K>(self, classify: K) -> BulkheadLayer<C, K>
     where
         K: Fn(&Result<T, E>) -> Outcome + Clone,
