@@ -18,8 +18,8 @@ struct Capped {
     replica: Replica,
     /// Whether the call that was last screened would be refused rather than let through.
     is_enforced: bool,
-    /// When the driver will next look, unless it is about to.
-    alarm: Option<Instant>,
+    /// From when to when the driver sleeps, unless it is about to look.
+    sleep: Option<(Instant, Instant)>,
     driver: Waker,
     is_finished: bool,
 }
@@ -51,9 +51,10 @@ impl Limiter for Capped {
         self.replica.in_use_changed(in_use);
     }
 
-    fn concluded(&mut self, load: &Load, clock: &Clock, effects: &mut Effects) {
-        if (self.alarm).is_some_and(|alarm| self.replica.due(load, clock.now()) < alarm) {
-            self.alarm = None;
+    fn concluded(&mut self, load: &Load, _: &Clock, effects: &mut Effects) {
+        // The alarm covers whatever time alone brings due, so a release need not read the clock.
+        if (self.sleep).is_some_and(|(from, to)| self.replica.due(load, from) < to) {
+            self.sleep = None;
             effects.wake(Some(self.driver.clone()));
         }
     }
@@ -88,7 +89,7 @@ impl Seat {
         let capped = Capped {
             replica: Replica::new(settings, Instant::now()),
             is_enforced: true,
-            alarm: None,
+            sleep: None,
             driver,
             is_finished: false,
         };
@@ -117,7 +118,7 @@ impl Seat {
     /// A turn must follow.
     pub(crate) fn tell(&self, event: Event) {
         self.adjust(|capped, _, now| {
-            capped.alarm = None;
+            capped.sleep = None;
             capped.replica.handle(event, now);
         });
     }
@@ -129,8 +130,8 @@ impl Seat {
             let action = self.adjust(|capped, load, now| {
                 let action = capped.replica.next(load, now);
                 capped.is_finished = matches!(action, Action::Stop);
-                capped.alarm = match action {
-                    Action::Sleep(alarm) => Some(alarm),
+                capped.sleep = match action {
+                    Action::Sleep(alarm) => Some((now, alarm)),
                     _ => None,
                 };
                 action

@@ -447,7 +447,12 @@ impl World {
         let keep = LEASE + self.settings.longest_call;
         let survived = |(at, seen)| seen != epoch && self.now < at + keep;
         if self.now >= since + ms(999) {
-            (self.unwitnessed_since, self.excused_until) = (None, since + keep);
+            self.unwitnessed_since = None;
+            // After a long outage, there was nothing left to lose.
+            let mut answers = self.processes.iter().filter_map(|process| process.answered);
+            if answers.any(survived) {
+                self.excused_until = since + keep;
+            }
         } else if self.processes[from].answered.is_some_and(survived) {
             self.unwitnessed_since = None;
         }
