@@ -16,7 +16,7 @@ use crate::redis_server::Redis;
 fn main() {
     let redis = Redis::start("");
     calls(&redis);
-    println!("\nThe script, as timed by Redis, sweeps included");
+    println!("\nThe script, as timed by Redis. The mean includes the sweeps");
     for is_scarce in [false, true] {
         for replicas in [200, 2000] {
             script(&redis, replicas, is_scarce);
@@ -35,7 +35,7 @@ fn calls(redis: &Redis) {
     };
     compare(
         "A call on a permit that is already here",
-        100_000,
+        2000,
         &[
             ("with a cap", &|calls| run(&capped, calls)),
             ("without", &|calls| run(&plain, calls)),
@@ -72,14 +72,16 @@ fn script(redis: &Redis, replicas: usize, is_scarce: bool) {
     run(&mut connection, 2);
     redis.run("CONFIG RESETSTAT");
     run(&mut connection, 6);
-    let stats: InfoDict = redis.try_run("INFO commandstats").unwrap();
-    let stats: String = stats.get("cmdstat_evalsha").unwrap();
-    let micros = stats
-        .split(',')
-        .find_map(|stat| stat.strip_prefix("usec_per_call="));
-    let permits = if is_scarce { "scarce" } else { "plentiful" };
+    let info: InfoDict = redis.try_run("INFO everything").unwrap();
+    let figure = |line, name| {
+        let line: String = info.get(line).unwrap();
+        let figure = line.split(',').find_map(|part| part.strip_prefix(name));
+        figure.unwrap().parse::<f64>().unwrap()
+    };
     println!(
-        "  {replicas:>4} replicas, permits {permits:9} {:>8} µs",
-        micros.unwrap()
+        "  {replicas:>4} replicas, permits {:9}   mean {:>5.1} µs   median {:>5.1} µs",
+        if is_scarce { "scarce" } else { "plentiful" },
+        figure("cmdstat_evalsha", "usec_per_call="),
+        figure("latency_percentiles_usec_evalsha", "p50="),
     );
 }
