@@ -1,6 +1,5 @@
 //! A cap's settings, and its start.
 
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +7,11 @@ use bulkhead_core::Pool;
 use tokio::sync::watch;
 
 use crate::cap::Cap;
+use crate::capped_pool::CappedPool;
 use crate::driver::{Bell, Driver, Health};
 use crate::error::{Error, Problem};
 use crate::fleet::Fleet;
 use crate::protocol::replica::Settings;
-use crate::seat::Seat;
 
 const LONGEST_SETTING: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -74,30 +73,18 @@ impl CapBuilder {
         }
         let thread = self.fleet.thread()?;
         let bell = Arc::new(Bell::default());
-        let seat = Seat::take(&self.pool, self.settings, bell.waker())?;
+        let capped = CappedPool::attach(&self.pool, self.settings, bell.waker())?;
         let (health, health_watch) = watch::channel(Health::default());
-        let (leaving, mut leave_watch) = watch::channel(None::<Pool>);
-        let drained = async move {
-            let closed = leave_watch.wait_for(Option::is_some).await;
-            match closed.ok().and_then(|pool| pool.clone()) {
-                Some(pool) => pool.drained().await,
-                None => pending().await,
-            }
-        };
         thread.run(Driver {
-            pool: name.to_owned(),
-            seat: seat.clone(),
+            capped: capped.clone(),
             link: self.fleet.link(name),
             bell: bell.clone(),
             health,
-            drained: Box::pin(drained),
         });
         Ok(Cap {
-            pool: self.pool,
-            seat,
+            capped,
             driver: bell.waker(),
             health: health_watch,
-            leaving,
         })
     }
 }

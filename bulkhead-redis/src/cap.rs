@@ -3,23 +3,19 @@
 use std::fmt;
 use std::task::Waker;
 
-use bulkhead_core::Pool;
 use tokio::sync::watch;
 
+use crate::capped_pool::CappedPool;
 use crate::driver::Health;
 use crate::protocol::replica::Event;
-use crate::seat::Seat;
 
 /// One replica's part in a cap. Clones share it, and dropping them changes nothing: the cap lasts
 /// as long as its pool.
 #[derive(Clone)]
 pub struct Cap {
-    pub(crate) pool: Pool,
-    pub(crate) seat: Seat,
+    pub(crate) capped: CappedPool,
     pub(crate) driver: Waker,
     pub(crate) health: watch::Receiver<Health>,
-    /// Lends the driver the pool to drain. Until then it must not keep the pool alive.
-    pub(crate) leaving: watch::Sender<Option<Pool>>,
 }
 
 /// What a replica knows of its cap, from [`Cap::status`]. Figures about the others are as of the
@@ -59,7 +55,7 @@ impl Cap {
     #[must_use]
     pub fn status(&self) -> Status {
         let problem = self.health.borrow().problem.clone();
-        let status = self.seat.inspect(|replica, load, now| Status {
+        let status = self.capped.inspect(|replica, load, now| Status {
             connected: replica.is_connected(now),
             problem: problem.filter(|_| replica.is_lost(now)),
             limit: replica.cap(),
@@ -75,9 +71,10 @@ impl Cap {
     /// Changes this replica's figure for the cap. The smallest in the fleet holds, so lowering one
     /// is enough, and raising takes them all. No permit is revoked.
     ///
-    /// At 0, every call gets `FleetFull`.
+    /// At 0, every call gets `FleetFull`. A limit above 10⁹ acts as 10⁹.
     pub fn set_limit(&self, limit: usize) {
-        self.tell(Event::SetLimit(limit));
+        self.capped.tell(Event::SetLimit(limit));
+        self.driver.wake_by_ref();
     }
 
     /// Closes the pool, hands its permits back as its calls end, and completes after the last.
@@ -86,22 +83,16 @@ impl Cap {
     /// as a crashed replica's do. Once polled, leaving goes on even if the future is dropped.
     /// Awaiting it while holding one of the pool's permits never completes.
     pub async fn leave(&self) {
-        self.pool.close();
-        self.tell(Event::Closed);
-        self.leaving.send_replace(Some(self.pool.clone()));
-        _ = self.health.clone().wait_for(|_| false).await;
-    }
-
-    fn tell(&self, event: Event) {
-        self.seat.tell(event);
+        self.capped.close();
         self.driver.wake_by_ref();
+        _ = self.health.clone().wait_for(|_| false).await;
     }
 }
 
 impl fmt::Debug for Cap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cap")
-            .field("pool", &self.pool.name())
+            .field("pool", &self.capped.name())
             .field("status", &self.status())
             .finish_non_exhaustive()
     }

@@ -1,6 +1,5 @@
 //! The task that joins one cap's state machine to its connection, and the thread that it runs on.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::{io, mem, panic, thread};
@@ -9,9 +8,9 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::sleep_until;
 
+use crate::capped_pool::CappedPool;
 use crate::link::{self, Link};
 use crate::protocol::replica::{Event, Replica};
-use crate::seat::Seat;
 
 /// Calls the driver to its next turn.
 #[derive(Default)]
@@ -37,26 +36,23 @@ pub(crate) struct Health {
 }
 
 pub(crate) struct Driver {
-    pub(crate) pool: String,
-    pub(crate) seat: Seat,
+    pub(crate) capped: CappedPool,
     pub(crate) link: Link,
     pub(crate) bell: Arc<Bell>,
     pub(crate) health: watch::Sender<Health>,
-    /// Completes once `leave` has been called and the pool's calls have ended.
-    pub(crate) drained: Pin<Box<dyn Future<Output = ()> + Send>>,
 }
 
 impl Driver {
     async fn run(mut self) {
-        let (mut cause, mut is_drained) = (None, false);
-        while let Some(turn) = self.seat.turn() {
+        let (mut cause, mut is_abandoned) = (None, false);
+        while let Some(turn) = self.capped.turn() {
             if let Some((request, patience)) = turn.request {
                 self.link.send(&request, patience);
             }
             self.publish(cause.as_deref());
-            if !is_drained && self.seat.is_abandoned() {
-                is_drained = true;
-                self.seat.tell(Event::Drained);
+            if !is_abandoned && self.capped.is_abandoned() {
+                is_abandoned = true;
+                self.capped.close();
                 continue;
             }
             let event = tokio::select! {
@@ -72,25 +68,22 @@ impl Driver {
                         Event::Failed { for_now }
                     }
                 },
-                () = &mut self.drained, if !is_drained => {
-                    is_drained = true;
-                    Event::Drained
-                }
+                () = self.capped.drained() => Event::Drained,
                 () = self.bell.0.notified() => continue,
                 () = sleep_until(turn.alarm) => continue,
             };
-            self.seat.tell(event);
+            self.capped.tell(event);
         }
     }
 
     /// Logs one line when Redis is lost and one when it is back, whatever happens between.
     fn publish(&self, cause: Option<&str>) {
         let read = |replica: &Replica, _: &_, now| (replica.is_lost(now), replica.is_ready(now));
-        let Some((is_lost, is_ready)) = self.seat.inspect(read) else {
+        let Some((is_lost, is_ready)) = self.capped.inspect(read) else {
             return;
         };
         let problem = is_lost.then(|| cause.unwrap_or("no answer before the lease ended"));
-        let (pool, was_lost) = (&self.pool, self.health.borrow().problem.is_some());
+        let (pool, was_lost) = (self.capped.name(), self.health.borrow().problem.is_some());
         // Names and causes are escaped, so that neither can forge a line.
         let log = || match problem {
             Some(cause) if !was_lost => {

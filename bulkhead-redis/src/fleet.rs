@@ -96,6 +96,8 @@ impl Fleet {
     }
 
     /// Begins a cap of `limit` permits for `pool` and its namesakes in all replicas together.
+    ///
+    /// A limit above 10⁹ acts as 10⁹.
     pub fn cap(&self, pool: &Pool, limit: usize) -> CapBuilder {
         CapBuilder::new(self.clone(), pool.clone(), limit)
     }

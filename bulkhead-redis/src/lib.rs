@@ -70,12 +70,12 @@
 
 mod builder;
 mod cap;
+mod capped_pool;
 mod driver;
 mod error;
 mod fleet;
 mod link;
 mod protocol;
-mod seat;
 #[cfg(test)]
 mod simulation;
 

@@ -79,6 +79,12 @@ impl Target {
         matches!(&self.0, Shared::Counted(engine) if Arc::strong_count(engine) == 1)
     }
 
+    pub async fn drained(&self) {
+        if let Some(mut drain) = self.0.locked(|scheduler, id, _| scheduler.watch_drain(id)) {
+            let _ = drain.changed().await;
+        }
+    }
+
     pub fn close(&self) {
         self.0.locked(|scheduler, id, _| scheduler.close(id));
     }

@@ -31,6 +31,12 @@ impl Registry {
             return Ok(());
         }
         let (member, parents_engine) = (self.engine(name), self.engine(&parent));
+        if parents_engine.fleet_share().is_some() {
+            return Err(ConfigError::new(format!(
+                "pool {name:?}: {parent:?} has a cap across replicas, so it cannot be a parent; \
+                 cap its members instead"
+            )));
+        }
         let (limits, parents_limits) = (self.catalog.limits(name), self.catalog.limits(&parent));
         if (member.join(&parents_engine, limits, parents_limits, effects)).is_err() {
             return Err(ConfigError::new(format!(

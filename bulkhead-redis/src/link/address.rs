@@ -165,6 +165,14 @@ fn node(text: &str, default_port: u16) -> Result<Node, Error> {
     let url = Url::parse(&format!("redis://{text}")).map_err(|_| malformed())?;
     let host = match url.host().ok_or_else(malformed)? {
         Host::Ipv6(address) => address.to_string(),
+        // Anything else may be an option in another client's syntax, such as `,password=…`.
+        Host::Domain(name)
+            if !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) =>
+        {
+            return Err(malformed());
+        }
         host => host.to_string(),
     };
     let port = url.port().unwrap_or(default_port);
@@ -220,6 +228,7 @@ mod tests {
             ("redis://ann:hunter2", "each host"),
             ("redis://:hunter2@cache:99999", "each host"),
             ("redis://a,,b", "each host"),
+            ("redis://cache,password=hunter2", "each host"),
             ("redis://hunter2@cache", "put `:`"),
             ("redis://ann:12/hunter2@cache", "%2F"),
             ("redis://:hunter2#@cache", "%23"),

@@ -180,6 +180,10 @@ impl Replica {
         self.is_connected(now) && (self.reply.usable > 0 || self.reply.settled)
     }
 
+    pub(crate) fn is_draining(&self) -> bool {
+        self.life == Life::Closed
+    }
+
     pub(crate) fn is_lost(&self, now: Instant) -> bool {
         self.lost || self.is_unreachable(now)
     }

@@ -140,7 +140,7 @@ fn idle_permits_reach_a_replica_within_five_round_trips() {
         let mut world = World::settled(100, &[0; 4]).await;
         let held = |world: &World, index: usize| {
             world.processes[index]
-                .seat
+                .capped
                 .inspect(|replica, _, now| replica.held(now))
         };
         assert!(held(&world, 1) > Some(10));

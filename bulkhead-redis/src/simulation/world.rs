@@ -13,11 +13,11 @@ use tokio::time::Instant;
 
 use super::ms;
 use super::server::Server;
+use crate::capped_pool::CappedPool;
 use crate::link::keys::Keys;
 use crate::protocol::lease::LEASE;
 use crate::protocol::message::{Hint, Reply, Request};
 use crate::protocol::replica::{Event, Settings};
-use crate::seat::Seat;
 
 pub(super) const ROUND_TRIP: Duration = ms(1);
 const REDIAL: Duration = ms(200);
@@ -80,7 +80,7 @@ pub(super) struct Tally {
 
 pub(super) struct Process {
     pub(super) pool: Pool,
-    pub(super) seat: Seat,
+    pub(super) capped: CappedPool,
     pub(super) keys: Keys,
     pub(super) tally: Tally,
     pub(super) is_dead: bool,
@@ -100,7 +100,7 @@ pub(super) struct Process {
 
 impl Process {
     fn could_serve(&self) -> usize {
-        let room = self.seat.inspect(|replica, _, now| replica.room(now));
+        let room = self.capped.inspect(|replica, _, now| replica.room(now));
         self.serving
             .max(room.filter(|_| !self.is_dead).unwrap_or(0))
     }
@@ -203,10 +203,11 @@ impl World {
             .queue(queue)
             .build()
             .unwrap();
-        let seat = Seat::take(&pool, self.settings, self.waker(Task::Driver(index))).unwrap();
+        let capped =
+            CappedPool::attach(&pool, self.settings, self.waker(Task::Driver(index))).unwrap();
         self.processes.push(Process {
             pool,
-            seat,
+            capped,
             keys: Keys::new("shop", "vendor", self.rng.random()),
             tally: Tally::default(),
             is_dead: false,
@@ -357,16 +358,16 @@ impl World {
     pub(super) fn drive(&mut self, index: usize, event: Option<Event>) {
         let process = &mut self.processes[index];
         if let Some(event) = event {
-            process.seat.tell(event);
+            process.capped.tell(event);
         }
-        let Some(turn) = process.seat.turn() else {
+        let Some(turn) = process.capped.turn() else {
             return process.is_dead = true;
         };
         let (alarm, (connection, run_id)) = (turn.alarm - self.start, process.connection);
         assert!(alarm > self.now, "the driver would spin");
         if let Some((request, _)) = turn.request {
             (process.awaited, process.asked_at) = (Some(request.seq), self.now);
-            let held = process.seat.inspect(|replica, _, now| replica.held(now));
+            let held = process.capped.inspect(|replica, _, now| replica.held(now));
             assert!(held <= Some(request.owned), "it holds more than it reports");
             process.paused_until = self.now + std::mem::take(&mut process.stalls_for);
         }

@@ -170,3 +170,21 @@ async fn dropped_calls_leak_nothing() {
     }
     drop(b.take(4).await);
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_call_that_waited_for_the_fleets_answer_still_displaces_a_lower_priority() {
+    let redis = Redis::start("");
+    let one_place = Pool::builder("vendor").max(100).queue(1).build().unwrap();
+    let replica = Replica::ready(&fleet(&redis.url()), one_place, 1).await;
+    let only = replica.take(1).await;
+
+    let enqueue = |priority| replica.pool.claim().priority(priority).enqueue().unwrap();
+    let [lowest, low, high] = [0, 1, 2].map(enqueue);
+    for displaced in [lowest, low] {
+        let refused = timeout(AGES, displaced).await.unwrap().unwrap_err();
+        assert_eq!(refused.reason(), Reason::Shed);
+    }
+    drop(only);
+    drop(timeout(AGES, high).await.unwrap().unwrap());
+}

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bulkhead_core::{Pool, Reason};
 use bulkhead_redis::Fleet;
+use bulkhead_testing::Sandbox;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
@@ -113,4 +114,24 @@ async fn an_unenforced_pool_lets_calls_through() {
     let replica = Replica::start(&fleet(&port.url()), vendor, 1);
     eventually(|| replica.cap.status().problem.is_some()).await;
     assert!(replica.pool.acquire().await.is_ok());
+}
+
+#[test]
+fn a_capped_pool_cannot_become_a_parent() {
+    let port = Port::reserve();
+    let capped = Pool::builder("capped").max(2).register().unwrap();
+    patient(&fleet(&port.url()), &capped, 1).start().unwrap();
+    let member = Pool::builder("late").max(1).parent("capped").reserved(0);
+    let error = member.register().unwrap_err().to_string();
+    assert!(error.contains("cannot be a parent"), "{error}");
+}
+
+#[tokio::test]
+async fn leaving_closes_the_pool_that_was_capped_and_no_namesake() {
+    let real = Pool::builder("sandboxed").max(2).register().unwrap();
+    let (port, sandbox) = (Port::reserve(), Sandbox::new());
+    let cap = patient(&fleet(&port.url()), &real, 1).start().unwrap();
+    drop(sandbox);
+    timeout(AGES, cap.leave()).await.unwrap();
+    assert!(real.try_acquire().is_ok());
 }

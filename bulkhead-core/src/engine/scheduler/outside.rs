@@ -61,6 +61,7 @@ impl Scheduler {
 
     /// Gives each call that has been on hold since `began_by` a place in the queue, or refuses it.
     pub(crate) fn end_holds(&mut self, id: MemberId, began_by: Instant, step: &mut Step<'_>) {
+        self.catch_up_with_time(id, step);
         while let Some((_, held)) =
             (self.members[id].queue.oldest_hold()).filter(|h| h.0 <= began_by)
         {
@@ -69,9 +70,7 @@ impl Scheduler {
             let (key, terms) = (waiter.key, waiter.terms());
             match self.rules(id, &step.clock).lacks_place(key, terms) {
                 None => self.members[id].queue.give_place(held),
-                Some(full) if has_queue => {
-                    self.decide(id, held, Verdict::Refused(full.into()), step);
-                }
+                Some(full) if has_queue => self.displace_or_refuse(id, held, full, step),
                 Some(_) => {
                     self.unlink(id, held, false);
                     let obstacle = self.rules(id, &step.clock).obstacle(key, terms);
@@ -82,6 +81,21 @@ impl Scheduler {
             // Those behind it may be lighter, and fit.
             self.serve(id, step);
         }
+    }
+
+    /// Treats a call whose hold has ended as a new one that finds the queue `full`. A victim that was
+    /// on hold too frees no place, so `held` then stays on hold, to be looked at again.
+    fn displace_or_refuse(&mut self, id: MemberId, held: usize, full: Reason, step: &mut Step<'_>) {
+        let queue = &mut self.members[id].queue;
+        let among = (full == Reason::KeyFull).then_some(queue.waiters[held].key);
+        let victim = queue.victim(among, queue.waiters[held].priority, &step.clock);
+        let Some(victim) = victim.filter(|&victim| victim != held) else {
+            return self.decide(id, held, Verdict::Refused(full.into()), step);
+        };
+        if queue.waiters[victim].held_since().is_none() {
+            queue.give_place(held);
+        }
+        self.decide(id, victim, Verdict::Refused(Reason::Shed.into()), step);
     }
 
     pub(crate) fn reject_heavier(
@@ -106,16 +120,17 @@ impl Scheduler {
         clock: &Clock,
     ) -> Option<Reason> {
         let is_enforced = self.members[id].enforces(call);
-        lineage(id).find_map(|id| {
+        let mut screen = |id: MemberId| {
             let mut limiters = self.members[id].limiters.iter_mut();
             limiters.find_map(|limiter| limiter.screen(call, is_enforced, clock))
-        })
+        };
+        screen(id).or_else(|| (id != OWNER).then(|| screen(OWNER)).flatten())
     }
 
     #[inline]
     pub(crate) fn delays(&self, id: MemberId) -> bool {
         let delays = |id: MemberId| self.members[id].limiters.iter().any(|l| l.delays());
-        self.has_limiters() && lineage(id).any(delays)
+        self.has_limiters() && (delays(id) || id != OWNER && delays(OWNER))
     }
 
     /// `key` is for a call that was let through, whose grant does not know it.
@@ -139,7 +154,19 @@ impl Scheduler {
         (self.members[id].limiters.iter()).find_map(|limiter| limiter.share(clock))
     }
 
+    #[inline]
     fn load(&self, id: MemberId, clock: &Clock) -> Load {
+        let member = &self.members[id];
+        if member.queue.len() > 0 {
+            return self.load_with_waiters(id, clock);
+        }
+        Load {
+            in_use: clamped(member.in_use),
+            ..Load::default()
+        }
+    }
+
+    fn load_with_waiters(&self, id: MemberId, clock: &Clock) -> Load {
         let member = &self.members[id];
         let next = member
             .next_waiter(clock)
@@ -172,7 +199,9 @@ impl Scheduler {
         if self.members.contains(id) {
             self.note_change(id);
         }
-        self.note_change(OWNER);
+        if id != OWNER {
+            self.note_change(OWNER);
+        }
         while let Some(id) = self.changed.pop() {
             let load = self.load(id, &step.clock);
             let is_watched = self.members[id].limiters.iter().any(|l| l.watches_stats());

@@ -1,6 +1,6 @@
 //! What a cap costs a call, and what its script costs Redis. It starts `redis-server`.
 
-#[path = "../tests/fleet/redis_server.rs"]
+#[path = "../bulkhead-redis/tests/fleet/redis_server.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod redis_server;
 
@@ -45,7 +45,7 @@ fn calls(redis: &Redis) {
 
 /// The replicas take turns to want a permit and to hand it back, for longer than two leases.
 fn script(redis: &Redis, replicas: usize, is_scarce: bool) {
-    let script = Script::new(include_str!("../src/protocol/ledger.lua"));
+    let script = Script::new(include_str!("../bulkhead-redis/src/protocol/ledger.lua"));
     let limit = if is_scarce {
         replicas / 10
     } else {

@@ -1,6 +1,7 @@
-//! Seats a replica's state machine under its pool's lock, as the pool's outside limit.
+//! A pool with a replica's state machine attached, under the pool's lock, as its outside limit.
 
 use std::any::Any;
+use std::future::pending;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use crate::error::{Error, Problem};
 use crate::protocol::message::Request;
 use crate::protocol::replica::{Action, Event, Replica, Settings};
 
-struct Capped {
+struct FleetLimiter {
     replica: Replica,
     /// Whether the call that was last screened would be refused rather than let through.
     is_enforced: bool,
@@ -24,7 +25,7 @@ struct Capped {
     is_finished: bool,
 }
 
-impl Limiter for Capped {
+impl Limiter for FleetLimiter {
     fn as_any(&mut self) -> &mut dyn Any {
         self
     }
@@ -72,21 +73,22 @@ impl Limiter for Capped {
     }
 }
 
-/// What the driver is to do before it calls [`Seat::turn`] again.
+/// What the driver is to do before it calls [`CappedPool::turn`] again.
 pub(crate) struct Turn {
     /// With how long to wait for its reply.
     pub(crate) request: Option<(Request, Duration)>,
     pub(crate) alarm: Instant,
 }
 
+/// Always the pool that was capped, where a `Pool` would stand for a sandbox's copy or not by thread.
 #[derive(Clone)]
-pub(crate) struct Seat(Target);
+pub(crate) struct CappedPool(Target);
 
-impl Seat {
+impl CappedPool {
     /// From now on the pool's calls need the fleet's permits. `driver` is woken when a turn is due
     /// before its alarm.
-    pub(crate) fn take(pool: &Pool, settings: Settings, driver: Waker) -> Result<Self, Error> {
-        let capped = Capped {
+    pub(crate) fn attach(pool: &Pool, settings: Settings, driver: Waker) -> Result<Self, Error> {
+        let limiter = FleetLimiter {
             replica: Replica::new(settings, Instant::now()),
             is_enforced: true,
             sleep: None,
@@ -97,12 +99,31 @@ impl Seat {
         if target.is_parent() {
             return Err(Problem::Parent(name()).into());
         }
-        (target.attach(capped)).map_err(|_| Problem::AlreadyCapped(name()))?;
+        (target.attach(limiter)).map_err(|_| Problem::AlreadyCapped(name()))?;
         Ok(Self(target))
     }
 
-    fn adjust<T>(&self, change: impl FnOnce(&mut Capped, &Load, Instant) -> T) -> Option<T> {
-        (self.0).adjust(|capped, load, clock, _| change(capped, load, clock.now()))
+    fn adjust<T>(&self, change: impl FnOnce(&mut FleetLimiter, &Load, Instant) -> T) -> Option<T> {
+        (self.0).adjust(|limiter, load, clock, _| change(limiter, load, clock.now()))
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    /// Refuses new calls for good. A turn must follow.
+    pub(crate) fn close(&self) {
+        self.0.close();
+        self.tell(Event::Closed);
+    }
+
+    /// Waits for the last call of a pool that has been [closed](Self::close), and otherwise for ever.
+    pub(crate) async fn drained(&self) {
+        if self.inspect(|replica, _, _| replica.is_draining()) == Some(true) {
+            self.0.drained().await;
+        } else {
+            pending::<()>().await;
+        }
     }
 
     /// Whether nothing else can reach the pool, so that no call will come again.
@@ -112,14 +133,14 @@ impl Seat {
 
     /// `None` once the replica has left.
     pub(crate) fn inspect<T>(&self, read: impl FnOnce(&Replica, &Load, Instant) -> T) -> Option<T> {
-        self.adjust(|capped, load, now| read(&capped.replica, load, now))
+        self.adjust(|limiter, load, now| read(&limiter.replica, load, now))
     }
 
     /// A turn must follow.
     pub(crate) fn tell(&self, event: Event) {
-        self.adjust(|capped, _, now| {
-            capped.sleep = None;
-            capped.replica.handle(event, now);
+        self.adjust(|limiter, _, now| {
+            limiter.sleep = None;
+            limiter.replica.handle(event, now);
         });
     }
 
@@ -127,10 +148,10 @@ impl Seat {
     pub(crate) fn turn(&self) -> Option<Turn> {
         let mut request = None;
         loop {
-            let action = self.adjust(|capped, load, now| {
-                let action = capped.replica.next(load, now);
-                capped.is_finished = matches!(action, Action::Stop);
-                capped.sleep = match action {
+            let action = self.adjust(|limiter, load, now| {
+                let action = limiter.replica.next(load, now);
+                limiter.is_finished = matches!(action, Action::Stop);
+                limiter.sleep = match action {
                     Action::Sleep(alarm) => Some((now, alarm)),
                     _ => None,
                 };
