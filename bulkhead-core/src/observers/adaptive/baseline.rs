@@ -5,6 +5,11 @@ use super::window::Reading;
 /// Levels this close are the same for our purposes, however exactly they were measured.
 const NEGLIGIBLE: f64 = 0.03;
 
+/// The plain mean is heard only when the level shows this much more of a slowdown, and the level
+/// always keeps this power of its own.
+const MEAN_ALLOWANCE: f64 = 1.2;
+const LEAST_SAY: f64 = 0.4;
+
 /// Each reading that agrees counts for at least this much, so that the baseline follows a drift.
 const LEAST_GAIN: f64 = 0.25;
 
@@ -22,6 +27,7 @@ pub(super) enum Standing {
 pub(super) struct Baseline {
     level: f64,
     error: f64,
+    mean: f64,
     pub(super) standing: Standing,
 }
 
@@ -30,6 +36,7 @@ impl Baseline {
         Self {
             level: reading.level,
             error: reading.error,
+            mean: reading.mean,
             standing,
         }
     }
@@ -37,18 +44,22 @@ impl Baseline {
     /// A reading's latency as a multiple of the baseline. It errs low, because a baseline that is
     /// a little too low wastes capacity, and one a little too high only adds a little latency.
     pub(super) fn slowdown(&self, reading: &Reading) -> f64 {
-        (reading.level - self.level - self.error / 2.0).exp()
+        let typical = (reading.level - self.level - self.error / 2.0).exp();
+        // A short wait multiplies the latency of very fast calls, and so overstates the queue. The
+        // plain mean does not, but is too noisy to do more than temper the verdict.
+        let tempered = (MEAN_ALLOWANCE * reading.mean / self.mean).max(typical.powf(LEAST_SAY));
+        typical.min(tempered)
     }
 
     pub(super) fn agrees_with(&self, reading: &Reading) -> bool {
-        let noise = 2.0 * reading.error.hypot(self.error);
+        let noise = 2.0 * reading.noise(self.error);
         self.standing != Standing::Guessed
             && (reading.level - self.level).abs() < noise + NEGLIGIBLE
     }
 
     /// No load makes calls faster, so any reading can show that the baseline is too high.
     pub(super) fn lower_to(&mut self, reading: &Reading) {
-        if reading.level < self.level - 3.0 * reading.error - 2.0 * NEGLIGIBLE {
+        if reading.level < self.level - 3.0 * reading.noise(self.error) - NEGLIGIBLE {
             *self = Self::new(reading, Standing::Guessed);
         }
     }
@@ -63,9 +74,10 @@ impl Baseline {
             // `max` also stands in for 0 ÷ 0, when calls do not vary at all.
             let gain = (ours / (ours + theirs)).max(LEAST_GAIN);
             self.level += gain * (unloaded.level - self.level);
+            self.mean += gain * (unloaded.mean - self.mean);
             self.error = (gain * theirs).sqrt();
             self.standing = Standing::Confirmed;
-        } else if may_rise || unloaded.level < self.level {
+        } else if may_rise || self.standing == Standing::Guessed || unloaded.level < self.level {
             *self = Self::new(unloaded, Standing::Measured);
         } else {
             self.standing = Standing::Measured;

@@ -7,6 +7,7 @@
 //! learning that, whatever began it, which is how a wrong baseline heals.
 
 use super::baseline::{Baseline, Standing};
+use super::probe::{ELASTICITY, Probe};
 use super::refusals::Refusals;
 use super::target::Target;
 use super::timetable::Timetable;
@@ -35,9 +36,6 @@ const SLIGHT: f64 = 1.15;
 /// The power of the distance to the target by which an ordinary step moves. Readings are noisy, so
 /// it takes a few that agree to go the whole way.
 const DAMPING: f64 = 0.35;
-/// The power that turns a slowdown into an excess of load. It is below 1 because latency outgrows
-/// load where a dependency thrashes, or fast calls queue behind slow ones.
-const ELASTICITY: f64 = 0.7;
 /// The smallest step up, as a share of the limit, so that a low baseline cannot stall a climb.
 const LEAST_GROWTH: f64 = 0.02;
 /// Steps up double while all is well, up to this many ordinary ones.
@@ -49,15 +47,11 @@ const ROOM_FOR_BURSTS: f64 = 1.5;
 const EXPERIMENT: f64 = 1.2;
 /// A cut to below this share of the proven limit is too deep to make on the baseline's word alone.
 const DOUBTFUL: f64 = 0.62;
+/// One probe can read too low by chance, and the limit would then slide for no reason.
+const DOUBTFUL_IF_MEASURED_ONCE: f64 = 0.95;
 /// At this multiple of the target, latency is still climbing, and a whole window would take long.
 const ALARMING: f64 = 3.5;
 
-/// A probe aims at this share of the knee, and each step keeps from a sixth to about half the load.
-const BELOW_THE_KNEE: f64 = 0.7;
-const DEEPEST_STEP: f64 = 1.0 / 6.0;
-const SHALLOWEST_STEP: f64 = 0.55;
-/// The fall in output that shows spare capacity: half of what the shallowest step can cause.
-const OUTPUT_FELL: f64 = 0.3;
 /// After a probe that changed the picture, the climb starts with this share of the limit.
 const FRESH_STRIDE: f64 = 0.15;
 
@@ -79,15 +73,6 @@ struct Tracking {
     /// The last reading called for a doubtful cut, and this one is the second opinion.
     is_in_doubt: bool,
     last: Option<Reading>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Probe {
-    baseline: Baseline,
-    /// From just before the probe.
-    origin: Reading,
-    /// From the step before, unless latency was too unsteady there to compare with.
-    above: Option<Reading>,
 }
 
 /// Limits and loads are in permits, and times in seconds.
@@ -274,12 +259,9 @@ impl Controller {
                 room < -3.0 * error || (room > 4.0 * error && self.window.held_back > 0.0)
             }
             State::Probing(probe) => {
-                let is_clear =
-                    |above| (reading.output_lost_since(&above) - OUTPUT_FELL).abs() > 2.0 * error;
                 self.window.served >= FEWEST_CALLS_TO_END_A_PROBE
                     && error < 1.5 * precision
-                    && !probe.baseline.agrees_with(reading)
-                    && (self.is_at_floor() || probe.above.is_none_or(is_clear))
+                    && (self.is_at_floor() || probe.is_clear(reading))
             }
         }
     }
@@ -316,7 +298,13 @@ impl Controller {
         } else {
             let on_target = used * room.powf(ELASTICITY);
             let is_experiment = used > EXPERIMENT * tracking.proven;
-            tracking.is_in_doubt = !is_experiment && on_target < DOUBTFUL * tracking.proven;
+            let is_measured = tracking.baseline.standing == Standing::Measured;
+            let doubtful = if is_measured {
+                DOUBTFUL_IF_MEASURED_ONCE
+            } else {
+                DOUBTFUL
+            };
+            tracking.is_in_doubt = !is_experiment && on_target < doubtful * tracking.proven;
             let is_guess = tracking.baseline.standing == Standing::Guessed;
             if (was_in_doubt && tracking.is_in_doubt) || (is_guess && self.target.is_overloaded()) {
                 return self.start_probe(tracking.baseline, reading, call);
@@ -363,39 +351,31 @@ impl Controller {
     }
 
     fn start_probe(&mut self, baseline: Baseline, origin: Reading, call: &Call) {
-        let is_steady = baseline.slowdown(&origin) < ALARMING * self.target.strict();
+        let is_piling_up = call.others > EXPERIMENT * origin.load + self.shape.unit;
+        let is_soaring = baseline.slowdown(&origin) > ALARMING * self.target.strict();
         let probe = Probe {
             baseline,
             origin,
-            above: is_steady.then_some(origin),
+            above: (!is_piling_up && !is_soaring).then_some(origin),
         };
-        self.step_down(&probe, &origin, call);
+        self.step_down(&probe, probe.first_load(), call);
     }
 
-    fn step_down(&mut self, probe: &Probe, from: &Reading, call: &Call) {
-        let excess = probe.baseline.slowdown(from).powf(ELASTICITY);
-        let share = (BELOW_THE_KNEE / excess).clamp(DEEPEST_STEP, SHALLOWEST_STEP);
-        let calls = share * from.load / self.shape.unit;
+    fn step_down(&mut self, probe: &Probe, load: f64, call: &Call) {
+        let calls = load / self.shape.unit;
         let limit = (calls.round() * self.shape.unit).min(self.limit() - self.shape.unit);
-        self.target.knee = self.target.knee.min(calls / SHALLOWEST_STEP);
+        self.target.knee = self.target.knee.min(calls);
         self.state = State::Probing(*probe);
         self.move_to(limit, call);
         self.unsettled_since = Some(call.ended);
     }
 
     fn descend(&mut self, mut probe: Probe, reading: Reading, call: &Call) {
-        // To find the old baseline again is evidence in itself.
-        let agrees = probe.baseline.agrees_with(&reading);
-        let enough = OUTPUT_FELL / if agrees { 2.0 } else { 1.0 };
-        let has_spare_capacity = match &probe.above {
-            Some(above) => reading.output_lost_since(above) > enough,
-            None => agrees,
-        };
-        if has_spare_capacity || self.is_at_floor() {
+        if probe.has_found_spare_capacity(&reading) || self.is_at_floor() {
             self.end_probe(probe, &reading, call);
         } else {
             probe.above = Some(reading);
-            self.step_down(&probe, &reading, call);
+            self.step_down(&probe, probe.next_load(&reading), call);
         }
     }
 

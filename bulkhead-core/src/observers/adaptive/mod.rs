@@ -2,6 +2,7 @@
 
 mod baseline;
 mod controller;
+mod probe;
 mod refusals;
 mod target;
 mod timetable;

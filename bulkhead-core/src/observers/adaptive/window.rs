@@ -44,15 +44,23 @@ pub(super) struct Reading {
     /// The mean weight that the dependency was working on.
     pub(super) load: f64,
     pub(super) level: f64,
+    /// The plain mean of latency, in seconds.
+    pub(super) mean: f64,
     /// The standard error of `level`.
     pub(super) error: f64,
 }
 
 impl Reading {
-    /// By how much the dependency's output is lower than it was at a higher load, as a logarithm.
-    /// By Little's law, output is load ÷ latency.
-    pub(super) fn output_lost_since(&self, above: &Self) -> f64 {
-        (above.load / self.load).ln() - (above.level - self.level)
+    /// The fall in load since `above`, and the fall in the dependency's output, as logarithms. By
+    /// Little's law output is load ÷ latency, so it holds up for as long as calls are queueing.
+    pub(super) fn falls_since(&self, above: &Self) -> (f64, f64) {
+        let load = (above.load / self.load).ln();
+        (load, load - (above.level - self.level))
+    }
+
+    /// The standard error of a difference between this level and one with the error `other`.
+    pub(super) fn noise(&self, other: f64) -> f64 {
+        self.error.hypot(other)
     }
 }
 
@@ -167,6 +175,7 @@ impl Window {
             limit,
             load: self.load(now),
             level: self.logs / served,
+            mean: self.seconds / served,
             error: (self.variance(before) / served).sqrt(),
         }
     }
