@@ -1,14 +1,15 @@
 //! Keeps Tokio's paused clock in step with the simulation.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::runtime::{Builder, Runtime};
-use tokio::time::{Instant, advance};
+use tokio::time::advance;
 
 pub(crate) struct PausedClock {
     pub runtime: Runtime,
-    start: Instant,
+    now: Cell<Duration>,
 }
 
 impl PausedClock {
@@ -16,8 +17,8 @@ impl PausedClock {
     pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
         let mut builder = Builder::new_current_thread();
         let runtime = builder.enable_time().start_paused(true).build().unwrap();
-        let start = runtime.block_on(async { Instant::now() });
-        let clock = Self { runtime, start };
+        let now = Cell::default();
+        let clock = Self { runtime, now };
         let _entered = clock.runtime.enter();
         work(&clock)
     }
@@ -25,6 +26,6 @@ impl PausedClock {
     /// `advance` moves the clock as it is first polled, and then only yields. Unlike a sleep, it is
     /// exact to the nanosecond.
     pub fn set(&self, now: Duration) {
-        advance(self.start + now - Instant::now()).now_or_never();
+        advance(now.saturating_sub(self.now.replace(now))).now_or_never();
     }
 }

@@ -99,6 +99,9 @@ impl<A: LimitAlgorithm + Sync + Debug> Limiter for Congestion<'_, A> {
     type Permit = Token;
 
     fn arrive(&mut self, now: Duration) -> Admission<Token> {
+        if self.limiter.state().available() == 0 {
+            return Admission::Rejected;
+        }
         self.clock.set(now);
         let token = self.limiter.try_acquire().now_or_never().unwrap();
         token.map_or(Admission::Rejected, Admission::Admitted)

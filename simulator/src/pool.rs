@@ -16,6 +16,8 @@ struct Adaptive<'a> {
     clock: &'a PausedClock,
     scenario: &'a Scenario,
     pool: Pool,
+    /// The last event was a rejection, so the next arrival will be one, and need not be timed.
+    is_full: bool,
     waiting: VecDeque<LocalBoxFuture<'static, Result<Permit, Rejected>>>,
 }
 
@@ -30,6 +32,7 @@ pub fn run_adaptive(scenario: &Scenario, seed: u64) -> Vec<Score> {
                 clock,
                 scenario,
                 pool: pool.build().unwrap(),
+                is_full: false,
                 waiting: VecDeque::new(),
             }
         })
@@ -40,7 +43,9 @@ impl Limiter for Adaptive<'_> {
     type Permit = Permit;
 
     fn arrive(&mut self, now: Duration) -> Admission<Permit> {
-        self.clock.set(now);
+        if !self.is_full {
+            self.clock.set(now);
+        }
         let weight = self.scenario.weight;
         let answer = if self.waiting.len() < self.scenario.queue {
             let pool = self.pool.clone();
@@ -53,11 +58,13 @@ impl Limiter for Adaptive<'_> {
         } else {
             self.pool.claim().weight(weight).try_acquire()
         };
+        self.is_full = answer.is_err();
         answer.map_or(Admission::Rejected, Admission::Admitted)
     }
 
     fn release(&mut self, now: Duration, mut permit: Permit, end: End) {
         self.clock.set(now);
+        self.is_full = false;
         if end == End::Refused {
             permit.report(Outcome::Overloaded);
         }
