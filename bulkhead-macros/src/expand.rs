@@ -92,7 +92,7 @@ impl Expansion<'_> {
 
     fn owned_work(&self, enter: &TokenStream, opener: &TokenStream) -> TokenStream {
         let (runtime, claim) = (&self.runtime, self.claim());
-        let [entry, work, value, rejected] = ["entry", "work", "value", "rejected"].map(local);
+        let [work, value, rejected] = ["work", "value", "rejected"].map(local);
         let permit = self.options.permit.iter();
         let body = self.nested_body(&captures::statements(self.options, self.function));
         let classify = (self.plan.classify).map_or(quote!(#runtime::unclassified), user);
@@ -103,16 +103,15 @@ impl Expansion<'_> {
         };
         let on_rejection = self.on_rejection(&quote!(#rejected));
         quote! {
-            let #entry = #runtime::#enter(#claim);
-            let #rejected = match #entry.await {
-                ::core::result::Result::Ok(mut #work) => {
-                    #(let #permit = #work.take_permit();)*
-                    match #work.run(#opener #body, #classify).await {
-                        ::core::result::Result::Ok(#value) => return #value,
-                        ::core::result::Result::Err(#rejected) => #on_loss,
-                    }
+            let mut #work = #runtime::#enter(#claim);
+            let #rejected = if #work.admitted().await {
+                #(let #permit = #work.take_permit();)*
+                match #work.run(#opener #body, #classify).await {
+                    ::core::result::Result::Ok(#value) => return #value,
+                    ::core::result::Result::Err(#rejected) => #on_loss,
                 }
-                ::core::result::Result::Err(#rejected) => #rejected,
+            } else {
+                #work.take_rejected()
             };
             #on_rejection
         }

@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use super::entry::Entry;
 use super::owned::{Owned, Runner};
 use crate::engine::Engine;
 use crate::engine::threads::Worker;
+use crate::util::shared::Shared;
 use crate::util::sync::ignore_panic;
 use crate::values::outcome::Outcome;
 use crate::values::rejected::{Reason, Rejected};
@@ -52,7 +54,7 @@ impl Runner for Worker {
 #[doc(hidden)]
 impl Owned<Worker> {
     pub async fn run<T: Send + 'static>(
-        mut self,
+        &mut self,
         work: impl FnOnce() -> T + Send + 'static,
         classify: impl FnOnce(&T) -> Outcome + Send + 'static,
     ) -> Result<T, Rejected> {
@@ -66,20 +68,37 @@ impl Owned<Worker> {
             (classify(&value), value)
         };
         let (reply, result) = oneshot::channel();
-        let pool = self.engine.name.clone();
-        match self.entry.is_delayed().then(Handle::try_current) {
+        let (engine, worker) = self.take_runner();
+        let pool = engine.name.clone();
+        let mut call = Placed {
+            entry: self.entry.moved(),
+            binds_permit: self.binds_permit,
+            engine,
+            worker,
+        };
+        match call.entry.is_delayed().then(Handle::try_current) {
             Some(Ok(runtime)) => drop(runtime.spawn(async move {
-                self.entry.admitted().await;
-                self.start(work, reply);
+                call.entry.admitted().await;
+                call.start(work, reply);
             })),
-            _ => self.start(work, reply),
+            _ => call.start(work, reply),
         }
         match result.await {
             Ok(ended) => Ok(ended.unwrap_or_else(|payload| resume_unwind(payload))),
             Err(_) => Err(Rejected::new(pool, Reason::Closed)),
         }
     }
+}
 
+/// An admitted call and its thread, apart from the caller.
+struct Placed {
+    entry: Entry,
+    binds_permit: bool,
+    engine: Shared<Engine>,
+    worker: Worker,
+}
+
+impl Placed {
     fn start<T: Send + 'static>(
         self,
         work: impl FnOnce() -> (Outcome, T) + Send + 'static,
@@ -92,7 +111,7 @@ impl Owned<Worker> {
         let binds_permit = self.binds_permit;
         self.engine
             .threads
-            .run(self.runner, binds_permit, move |worker| {
+            .run(self.worker, binds_permit, move |worker| {
                 // Entered, not `block_on`: blocking clients refuse to run inside the latter.
                 let _context = runtime.as_ref().map(Handle::enter);
                 let mut ended = Some(catch_unwind(AssertUnwindSafe(work)).map(

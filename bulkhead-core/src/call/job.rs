@@ -132,7 +132,7 @@ impl Runner for Handle {
 impl Owned<Handle> {
     #[inline]
     pub fn run<F>(
-        mut self,
+        &mut self,
         work: F,
         classify: impl FnOnce(&F::Output) -> Outcome + Send + 'static,
     ) -> Job<F::Output>
@@ -140,7 +140,13 @@ impl Owned<Handle> {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        let (pool, entry) = (self.engine.name.clone(), self.entry.moved());
-        Job::start(&self.runner, pool, entry, work, classify)
+        let (engine, runtime) = self.take_runner();
+        Job::start(
+            &runtime,
+            engine.name.clone(),
+            self.entry.moved(),
+            work,
+            classify,
+        )
     }
 }

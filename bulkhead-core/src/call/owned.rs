@@ -2,11 +2,10 @@
 
 #![expect(
     clippy::inline_always,
-    reason = "moving an entry through memory costs more than its admission"
+    reason = "a call here costs as much as the admission"
 )]
 
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::entry::Entry;
@@ -16,21 +15,25 @@ use crate::util::shared::Shared;
 use crate::values::outcome::Outcome;
 use crate::values::rejected::{Reason, Rejected};
 
-/// An admitted call, with a thread or a runtime to run it on.
+/// A call, and the thread or runtime to run it on once it has been admitted.
+///
+/// It stays where the caller put it, because moving it would cost more than its admission.
 #[doc(hidden)]
 #[expect(missing_debug_implementations, reason = "only expansions see it")]
-pub struct Owned<R> {
+pub struct Owned<R: Runner> {
     /// With the permit, unless the body has been handed that, and with any delay, which is part of
     /// the work and so outlives the caller too.
     pub(super) entry: Entry,
     pub(super) binds_permit: bool,
-    pub(super) engine: Shared<Engine>,
-    pub(super) runner: R,
+    search: R::Search,
+    found: Option<(Shared<Engine>, R)>,
 }
 
-pub(crate) trait Runner: Sized {
+#[doc(hidden)]
+#[expect(private_interfaces, reason = "nothing outside this crate can name it")]
+pub trait Runner: Sized {
     /// What is remembered between polls.
-    type Search: Default + Unpin;
+    type Search: Default;
 
     fn poll_find(
         engine: &Engine,
@@ -39,51 +42,49 @@ pub(crate) trait Runner: Sized {
     ) -> Poll<Result<Self, Reason>>;
 }
 
-/// Everything that can refuse the call happens here, while a fallback still has the arguments.
-pub(crate) struct Admitting<R: Runner> {
-    entry: Entry,
-    search: R::Search,
-}
-
-impl<R: Runner> Admitting<R> {
+#[doc(hidden)]
+impl<R: Runner> Owned<R> {
     #[inline(always)]
     pub(crate) fn new(mut entry: Entry) -> Self {
         Self {
             entry: entry.moved(),
+            binds_permit: false,
             search: R::Search::default(),
+            found: None,
         }
     }
-}
 
-impl<R: Runner> Future for Admitting<R> {
-    type Output = Result<Owned<R>, Rejected>;
-
-    #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { entry, search } = self.get_mut();
-        while let Some(engine) = ready!(entry.poll_undelayed(cx)) {
-            match ready!(R::poll_find(&engine, search, cx)) {
-                Ok(runner) => {
-                    return Poll::Ready(Ok(Owned {
-                        entry: entry.moved(),
-                        binds_permit: false,
-                        engine,
-                        runner,
-                    }));
+    /// Whether the call may run. Everything that can refuse it happens here, while a fallback still
+    /// has the arguments.
+    #[inline]
+    pub fn admitted(&mut self) -> impl Future<Output = bool> {
+        poll_fn(|cx| {
+            while let Some(engine) = ready!(self.entry.poll_undelayed(cx)) {
+                match ready!(R::poll_find(&engine, &mut self.search, cx)) {
+                    Ok(runner) => {
+                        self.found = Some((engine, runner));
+                        return Poll::Ready(true);
+                    }
+                    Err(reason) => self.entry.refuse(reason),
                 }
-                Err(reason) => entry.refuse(reason),
             }
-        }
-        Poll::Ready(Err(entry.take_rejected()))
+            Poll::Ready(false)
+        })
     }
-}
 
-#[doc(hidden)]
-impl<R> Owned<R> {
     /// Hands the permit to the body, for `permit = name`.
     pub fn take_permit(&mut self) -> Permit {
         self.binds_permit = true;
         self.entry.take_permit()
+    }
+
+    pub fn take_rejected(&mut self) -> Rejected {
+        self.entry.take_rejected()
+    }
+
+    #[inline(always)]
+    pub(super) fn take_runner(&mut self) -> (Shared<Engine>, R) {
+        self.found.take().expect("the call was admitted")
     }
 }
 

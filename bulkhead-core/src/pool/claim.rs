@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::ticket::Ticket;
 use crate::call::entry::Entry;
 use crate::call::job::Job;
-use crate::call::owned::{Admitting, unclassified};
+use crate::call::owned::{Owned, unclassified};
 use crate::call::permit::Permit;
 use crate::call::run::Run;
 use crate::engine::Engine;
@@ -269,8 +269,12 @@ impl Claim {
         self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Rejected> {
-        let admitted = Admitting::<Worker>::new(self.enter(Mode::Blocking)).await?;
-        admitted.run(work, unclassified).await
+        let mut call = Owned::<Worker>::new(self.enter(Mode::Blocking));
+        if call.admitted().await {
+            call.run(work, unclassified).await
+        } else {
+            Err(call.take_rejected())
+        }
     }
 
     /// See [`Pool::spawn`](crate::Pool::spawn).

@@ -5,11 +5,10 @@
 use tokio::runtime::Handle;
 
 use crate::call::entry::Entry;
-use crate::call::owned::{Admitting, Owned};
+use crate::call::owned::Owned;
 use crate::engine::request::Mode;
 use crate::engine::threads::Worker;
 use crate::pool::claim::Claim;
-use crate::values::rejected::Rejected;
 
 #[inline(always)]
 pub fn enter(claim: Claim) -> Entry {
@@ -22,11 +21,11 @@ pub fn enter_now(claim: Claim) -> Entry {
 }
 
 #[inline(always)]
-pub fn enter_blocking(claim: Claim) -> impl Future<Output = Result<Owned<Worker>, Rejected>> {
-    Admitting::new(claim.enter(Mode::Blocking))
+pub fn enter_blocking(claim: Claim) -> Owned<Worker> {
+    Owned::new(claim.enter(Mode::Blocking))
 }
 
 #[inline(always)]
-pub fn enter_detached(claim: Claim) -> impl Future<Output = Result<Owned<Handle>, Rejected>> {
-    Admitting::new(claim.enter(Mode::AtFirstPoll))
+pub fn enter_detached(claim: Claim) -> Owned<Handle> {
+    Owned::new(claim.enter(Mode::AtFirstPoll))
 }
