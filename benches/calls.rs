@@ -66,6 +66,7 @@ async fn ours_with_deadline(input: u64, due: Instant) -> Result<u64, Busy> {
 }
 
 /// The same result type as `ours_with_reason`.
+#[expect(clippy::unused_async, reason = "the same shape as ours")]
 async fn tokio_with_reason(input: u64, full: &Rejected) -> Result<u64, Rejected> {
     let _permit = TOKIO.0.try_acquire().map_err(|_| full.clone())?;
     Ok(black_box(input))

@@ -17,13 +17,8 @@ use crate::util::sync::ignore_panic;
 use crate::values::outcome::Outcome;
 use crate::values::rejected::{Reason, Rejected};
 
-/// A body that is handed its permit drops it a moment before its thread is free, and the next call
-/// can come in between. That call waits this long, in real time, before it starts another thread.
-/// Once a wait has been in vain, the pool's calls wait no more.
-const WAIT_FOR_AN_ENDING_BODY: Duration = Duration::from_millis(50);
-
 impl Runner for Worker {
-    /// When the call began to wait for a thread.
+    /// When the call last found that it should wait for a thread.
     type Search = Option<Instant>;
 
     fn poll_find(
@@ -31,18 +26,17 @@ impl Runner for Worker {
         since: &mut Option<Instant>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Self, Reason>> {
-        let ending = match engine.threads.take_idle() {
+        let waited = since.map_or(Duration::ZERO, |since| since.elapsed());
+        let ending = match engine.threads.take_idle(waited) {
             Ok(worker) => return Poll::Ready(Ok(worker)),
             Err(ending) => ending,
         };
         // This call has one of the permits, so one of those threads must have dropped its own.
         if ending > 0 && ending >= engine.stats().in_use {
-            if since.get_or_insert_with(Instant::now).elapsed() < WAIT_FOR_AN_ENDING_BODY {
-                thread::yield_now();
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
-            }
-            engine.threads.note_that_bodies_outlast_permits();
+            *since = Some(Instant::now());
+            thread::yield_now();
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
         }
         let started = engine
             .threads

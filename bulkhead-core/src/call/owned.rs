@@ -20,6 +20,7 @@ use crate::values::rejected::{Reason, Rejected};
 /// It stays where the caller put it, because moving it would cost more than its admission.
 #[doc(hidden)]
 #[expect(missing_debug_implementations, reason = "only expansions see it")]
+#[expect(private_bounds, reason = "the runners are this crate's own")]
 pub struct Owned<R: Runner> {
     /// With the permit, unless the body has been handed that, and with any delay, which is part of
     /// the work and so outlives the caller too.
@@ -29,9 +30,7 @@ pub struct Owned<R: Runner> {
     found: Option<(Shared<Engine>, R)>,
 }
 
-#[doc(hidden)]
-#[expect(private_interfaces, reason = "nothing outside this crate can name it")]
-pub trait Runner: Sized {
+pub(crate) trait Runner: Sized {
     /// What is remembered between polls.
     type Search: Default;
 
@@ -43,6 +42,7 @@ pub trait Runner: Sized {
 }
 
 #[doc(hidden)]
+#[expect(private_bounds, reason = "as above")]
 impl<R: Runner> Owned<R> {
     #[inline(always)]
     pub(crate) fn new(mut entry: Entry) -> Self {

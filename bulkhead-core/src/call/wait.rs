@@ -34,7 +34,7 @@ impl Wait {
     pub(crate) fn new(
         engine: Shared<Engine>,
         waiter: usize,
-        deadline: Option<Instant>,
+        deadline: Option<Box<Deadline>>,
         has_waker: bool,
     ) -> Self {
         Self {
@@ -45,13 +45,24 @@ impl Wait {
             } else {
                 Stage::NeedsWaker
             },
-            deadline: deadline.map(|due| Box::new(Deadline { due, timer: None })),
+            deadline,
         }
     }
 
     /// Must not be called again once it is ready.
     #[inline]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Collected, Refusal>> {
+        if self
+            .deadline
+            .as_deref()
+            .is_some_and(Deadline::is_too_late_to_start)
+        {
+            self.stage = Stage::Over;
+            let (engine, waiter) = (&self.engine, self.waiter);
+            return Poll::Ready(
+                engine.locked(|scheduler, id, step| scheduler.miss_deadline(id, waiter, step)),
+            );
+        }
         while self.stage != Stage::QueuedWithWaker {
             let mut spare = (self.stage == Stage::NeedsWaker).then(|| cx.waker().clone());
             let progress = self.engine.locked_without_gate(|scheduler, id| {
@@ -90,13 +101,29 @@ impl Drop for Wait {
     }
 }
 
-struct Deadline {
+pub(crate) struct Deadline {
+    /// The end of the wait. As far as `max_wait` goes, an earlier grant may be collected at any time.
     due: Instant,
+    /// The call's own deadline, by which it must also have collected.
+    starts_by: Option<Instant>,
     /// Started at the first poll, so that a place can be taken outside a runtime.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl Deadline {
+    pub(super) fn new(due: Instant, starts_by: Option<Instant>) -> Self {
+        Self {
+            due,
+            starts_by,
+            timer: None,
+        }
+    }
+
+    fn is_too_late_to_start(&self) -> bool {
+        self.starts_by
+            .is_some_and(|moment| moment <= Instant::now())
+    }
+
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Reason> {
         if self.timer.is_none() && Handle::try_current().is_err() {
             return Poll::Ready(Reason::Closed);

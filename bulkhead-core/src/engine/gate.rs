@@ -98,13 +98,6 @@ impl Gate {
         self.enter_unless(0, weight)
     }
 
-    /// Whether `enter` is being turned away for the observers' sake.
-    #[inline]
-    pub(crate) fn is_observed(&self) -> bool {
-        // Relaxed: a hint, which the lock corrects.
-        self.word.0.load(Relaxed) & OBSERVED != 0
-    }
-
     #[inline]
     fn enter_unless(&self, flag: u64, weight: usize) -> Answer {
         if weight > MOST_PERMITS {

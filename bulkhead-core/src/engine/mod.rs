@@ -35,7 +35,7 @@ pub(crate) struct Engine {
     pub(crate) name: Name,
     /// Whether a registry keeps its settings.
     pub(crate) is_global: bool,
-    /// Otherwise they are kept here.
+    /// A private pool's settings, with where each was set.
     pub(crate) private_spec: std::sync::Mutex<Option<Spec>>,
     pub(crate) threads: Threads,
     pub(crate) observers: Arc<Observers>,
@@ -305,6 +305,7 @@ impl Engine {
         Ok(())
     }
 
+    #[allow(dead_code, reason = "only some features ask")]
     pub(crate) fn parent(&self) -> Option<Shared<Self>> {
         let state = lock(&self.state);
         state.parent.as_ref().map(|(parent, _)| parent.clone())

@@ -69,6 +69,7 @@ pub(crate) struct Admitted<'a> {
     /// What it holds: 0 if it was let through.
     pub(crate) weight: usize,
     /// Zero also if it queued before anyone listened.
+    #[allow(dead_code, reason = "only some features' observers read it")]
     pub(crate) waited: Duration,
     pub(crate) note: Option<Note>,
 }
@@ -95,6 +96,7 @@ fn since(start: Option<Instant>, clock: &Clock) -> Duration {
 pub(crate) enum Interest {
     Nothing,
     /// Admissions stay as cheap as ever, but each rejection takes the pool's lock.
+    #[allow(dead_code, reason = "only some features' observers ask for it")]
     Rejections,
     /// Every event, of which none takes the lock for that reason alone.
     Calls,

@@ -14,6 +14,14 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(5);
 /// thread that is starting aborts the process instead of failing to start.
 const MOST_THREADS: usize = 10_000;
 
+/// A body that is handed its permit drops it a moment before its thread is free, and the next call
+/// can come in between. That call waits, rather than start another thread. But a body may also drop
+/// its permit and go on working, so once the waits add up to this, the pool's calls wait no more.
+const MOST_WAITING: Duration = Duration::from_millis(100);
+
+/// Taken off that sum for each call, because the system can delay any thread now and then.
+const FORGIVEN: Duration = Duration::from_millis(2);
+
 /// Relaxed throughout: it guards no data.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 
@@ -26,8 +34,8 @@ struct State {
     idle: Vec<Worker>,
     /// The threads that are running a body which was handed its permit.
     with_bound_permit: usize,
-    /// Such a body has been seen to run on for long after dropping it.
-    bodies_outlast_permits: bool,
+    /// The time that calls have waited for such threads, less what has been forgiven.
+    waited: Duration,
 }
 
 /// The sole right to give one thread its next task. Dropping it ends the thread.
@@ -58,15 +66,17 @@ impl Drop for Allowance {
 }
 
 impl Threads {
-    /// An idle thread, or else how many threads are likely to be idle just after their permits go.
-    pub(crate) fn take_idle(&self) -> Result<Worker, usize> {
+    /// An idle thread, or else how many threads may be worth waiting for. `waited` is the real time
+    /// that this call has waited since it last asked.
+    pub(crate) fn take_idle(&self, waited: Duration) -> Result<Worker, usize> {
         let mut state = unpoisoned(self.0.lock());
-        let ending = state.with_bound_permit * usize::from(!state.bodies_outlast_permits);
-        state.idle.pop().ok_or(ending)
-    }
-
-    pub(crate) fn note_that_bodies_outlast_permits(&self) {
-        unpoisoned(self.0.lock()).bodies_outlast_permits = true;
+        state.waited += waited;
+        if state.waited >= MOST_WAITING {
+            return state.idle.pop().ok_or(0);
+        }
+        let worker = state.idle.pop().ok_or(state.with_bound_permit)?;
+        state.waited = state.waited.saturating_sub(FORGIVEN);
+        Ok(worker)
     }
 
     /// `None` if the process has its most threads, or the system refuses one.

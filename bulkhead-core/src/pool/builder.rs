@@ -107,6 +107,9 @@ impl PoolBuilder {
     ///
     /// While it applies a new call can overtake, and the oldest waiter can wait without end, so
     /// pair it with [`max_wait`](Self::max_wait) or a deadline.
+    ///
+    /// It needs no timer, so the order changes at the pool's next call or release. Calls that are
+    /// waiting when it is switched on count their age from then.
     pub fn lifo_after(self, wait: Duration) -> Self {
         self.with(Setting::LifoAfter, Value::Wait(wait))
     }

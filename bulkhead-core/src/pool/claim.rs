@@ -141,8 +141,8 @@ impl Claim {
     /// of one. It never interrupts a call that has started.
     ///
     /// A wait ends at the earlier of this and `max_wait`, and needs Tokio's timers as that does. From
-    /// that moment on the call is [`TimedOut`](Reason::TimedOut), even if there is room, and even
-    /// under `enforce = false`.
+    /// that moment on the call is [`TimedOut`](Reason::TimedOut), even if there is room, even under
+    /// `enforce = false`, and even if it was handed its permit in time but not polled.
     #[inline]
     pub fn deadline(mut self, due: impl sealed::Deadline) -> Self {
         self.deadline = due.moment();

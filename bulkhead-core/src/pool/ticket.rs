@@ -44,13 +44,11 @@ impl Ticket {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        match Handle::try_current() {
-            Ok(runtime) => Job::spawn(&runtime, self.pool, self.entry, future),
-            Err(_) => {
-                self.entry.refuse(Reason::Closed);
-                Job::refused(self.entry.take_rejected())
-            }
+        if let Ok(runtime) = Handle::try_current() {
+            return Job::spawn(&runtime, self.pool, self.entry, future);
         }
+        self.entry.refuse(Reason::Closed);
+        Job::refused(self.entry.take_rejected())
     }
 }
 

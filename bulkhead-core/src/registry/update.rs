@@ -74,11 +74,11 @@ impl Registry {
 
 /// Follows a change to `limits`, with no lock held.
 ///
-/// Two changes can get here at once, and the one that read the older limits can finish last. It
+/// Two changes can get here at once, and the one with the older limits can finish last. It
 /// then finds that they have changed, and goes again.
 pub(super) fn update_observers(engine: &Engine, mut limits: Limits) {
     loop {
-        observers::follow_settings(engine);
+        observers::follow_settings(engine, &limits);
         let now = engine.limits();
         if now == limits {
             return;

@@ -94,6 +94,7 @@ impl<R, N: Need> Node<R, N> {
         children.fold(self.need, |least, child| least.least(child.least))
     }
 
+    #[expect(clippy::unnecessary_wraps, reason = "every caller needs a tree")]
     fn recounted(mut self: Box<Self>) -> Tree<R, N> {
         self.least = self.count_least();
         Some(self)

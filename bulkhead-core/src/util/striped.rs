@@ -20,7 +20,8 @@ thread_local! {
 }
 
 impl StripedCounter {
-    #[inline]
+    /// Out of line, to keep it from costing registers in callers that seldom count.
+    #[inline(never)]
     pub(crate) fn add_one(&self) {
         let stripe = self.0.get(STRIPE.get());
         let stripe = stripe.unwrap_or_else(|| &self.0[choose_stripe()]);

@@ -67,8 +67,8 @@ impl Reason {
             Self::KeyFull => "is full for this key (calls without a key share one)",
             Self::ParentFull => "cannot borrow from its parent, which is full",
             Self::Oversized => {
-                "can never fit this call: lower its weight, or raise `max`, `max_per_key` or \
-                 `reserved`"
+                "can never fit this call: lower its weight, or raise `max`, `max_per_key`, \
+                 `key_max`, `reserved` or the fleet's cap"
             }
             Self::Closed => "is closed, or the call had no running Tokio runtime",
             Self::Unconfigured => {
@@ -86,7 +86,7 @@ impl Reason {
 
 /// A call that a pool refused. Making or cloning one allocates nothing.
 ///
-/// It converts into an [`io::Error`] of kind `ResourceBusy`, or `TimedOut` after `max_wait`.
+/// It converts into an [`io::Error`] of kind `ResourceBusy`, or `TimedOut` if that is its reason.
 #[derive(Clone, thiserror::Error)]
 #[error("bulkhead pool {:?} {}", self.pool(), self.reason.explanation())]
 pub struct Rejected {

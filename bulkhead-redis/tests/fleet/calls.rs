@@ -188,3 +188,13 @@ async fn a_call_that_waited_for_the_fleets_answer_still_displaces_a_lower_priori
     drop(only);
     drop(timeout(AGES, high).await.unwrap().unwrap());
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_permit_that_cannot_grow_fetches_permits_for_the_next_try() {
+    let redis = Redis::start("");
+    let (a, _b) = Replica::pair(&redis.url(), 10).await;
+    let mut permit = a.take(1).await;
+    eventually(|| permit.try_grow(9).is_ok()).await;
+    assert_eq!(permit.weight(), 10);
+}

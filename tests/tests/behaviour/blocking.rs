@@ -244,7 +244,7 @@ async fn a_body_that_drops_its_permit_and_goes_on_does_not_hold_up_the_next_call
 #[test]
 fn stack_size_lets_a_body_go_deeper_than_the_default() {
     fn descend(frames: usize) -> usize {
-        let frame = std::hint::black_box([1_u8; 64 << 10]);
+        let frame = std::hint::black_box([1_u8; 16 << 10]);
         if frames == 0 {
             0
         } else {
@@ -253,5 +253,5 @@ fn stack_size_lets_a_body_go_deeper_than_the_default() {
     }
 
     let pool = sized(1).stack_size(64 << 20).build().unwrap();
-    assert_eq!(block_on(pool.run_blocking(|| descend(128))), Ok(128));
+    assert_eq!(block_on(pool.run_blocking(|| descend(512))), Ok(512));
 }

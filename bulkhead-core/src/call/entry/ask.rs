@@ -5,7 +5,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::{Entry, ScopedEntry, State};
 use crate::call::permit::Permit;
-use crate::call::wait::Wait;
+use crate::call::wait::{Deadline, Wait};
 use crate::engine::Engine;
 use crate::engine::gate::Answer;
 use crate::engine::key::Key;
@@ -139,12 +139,13 @@ impl ScopedEntry<'_> {
         engine.note_whether_queued(matches!(admission, Admission::Queued(_)));
         match admission {
             Admission::Queued(waiter) => {
+                let deadline = deadline.map(|due| Box::new(Deadline::new(due, call.deadline)));
                 self.overwrite(State::Waiting(Wait::new(
                     engine, waiter, deadline, has_waker,
                 )));
             }
             Admission::Refused(refusal) => {
-                self.overwrite(State::Rejected(engine.rejected(refusal)))
+                self.overwrite(State::Rejected(engine.rejected(refusal)));
             }
             Admission::Running(_) | Admission::LetThrough => {
                 let grant = admission.grant(call);

@@ -66,7 +66,7 @@ impl<'a> From<State<'a>> for ScopedEntry<'a> {
 
 /// Counts a rejection against the task's turn, so that a loop of them cannot keep a thread for
 /// ever. Returns false if the turn is over.
-#[inline]
+#[inline(never)]
 fn spend_budget() -> bool {
     // Tokio would put off waking the real waker until its scheduler runs. Inside another executor's
     // `block_on`, it never does.
@@ -290,10 +290,13 @@ impl<'a> ScopedEntry<'a> {
     /// Takes the rejection out, after `admitted` gave false.
     #[inline(always)]
     pub fn take_rejected(&mut self) -> Rejected {
-        match *self.0 {
-            State::Full(name) => Rejected::new(Shared::Static(name), Reason::Full),
-            _ => self.take_other_rejection(),
-        }
+        // The arms give parts, which stay in registers. Whole rejections would be merged through
+        // memory, and stall whoever reads the result.
+        let (pool, refusal) = match *self.0 {
+            State::Full(name) => (Shared::Static(name), Reason::Full.into()),
+            _ => self.take_other_rejection().into_parts(),
+        };
+        Rejected::new(pool, refusal)
     }
 
     #[inline(never)]

@@ -176,7 +176,7 @@ impl Scheduler {
             || call.terms.key_max().is_some()
             || !matches!(room, Room::FreePlace)
             || member.observers.hear_calls();
-        let extras = has_extras.then(|| member.extras(call, room, clock));
+        let extras = has_extras.then(|| Box::new(member.extras(call, room, clock)));
         let waiter = Waiter::new(key, call, waker, extras);
         let (waiter, is_at_the_back) = member.queue.push(waiter, clock);
         self.totals.waiters += 1;
@@ -197,22 +197,22 @@ impl Member {
         self.limits.enforce || call.mode == Mode::Blocking
     }
 
-    fn extras(&self, call: &Request<'_>, room: Room, clock: &Clock) -> Box<Extras> {
+    fn extras(&self, call: &Request<'_>, room: Room, clock: &Clock) -> Extras {
         let max_wait = self.limits.max_wait.filter(|&wait| wait <= LONGEST_TIMER);
         let own = call
             .deadline
             .filter(|&due| due - clock.now() <= LONGEST_TIMER);
-        Box::new(Extras {
+        Extras {
             key_max: call.terms.key_max(),
             deadline: earlier(max_wait.map(|wait| clock.now() + wait), own),
             arrived: None,
             held_since: match room {
                 Room::FreePlace => None,
                 Room::OnHold => Some(clock.now()),
-                // Otherwise the queue would gain a place.
+                // A victim on hold has no place to pass on, so the call takes over its hold.
                 Room::Displacing(victim) => self.queue.waiters[victim].held_since(),
             },
             trace: self.observers.queued(call, clock),
-        })
+        }
     }
 }

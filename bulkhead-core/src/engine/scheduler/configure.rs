@@ -23,6 +23,7 @@ impl Scheduler {
     }
 
     /// How many members the pool has.
+    #[allow(dead_code, reason = "only some features ask")]
     pub(crate) fn member_count(&self, id: MemberId) -> usize {
         usize::from(id == OWNER) * (self.members.len() - 1)
     }

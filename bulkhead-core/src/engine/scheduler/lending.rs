@@ -208,8 +208,9 @@ impl Scheduler {
         self.rank(id, false, clock);
     }
 
-    /// A member that only a limiter stops is still ranked as wanting, until the parent is able to
-    /// serve it and it `is_stuck`. That is the moment to tell the limiter that its room is needed.
+    /// A member is ranked without regard to its limiters, so that it comes up when the parent gets
+    /// room, and they then hear that only they are in its way. If one is, the member `is_stuck`, and
+    /// is ranked as wanting nothing, so that `serve_members` moves on.
     fn rank(&mut self, id: MemberId, is_stuck: bool, clock: &Clock) {
         self.note_change(id);
         let (member, borrowers) = (&mut self.members[id], &mut self.borrowers);

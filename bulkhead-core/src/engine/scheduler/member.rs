@@ -16,7 +16,7 @@ pub(crate) struct Member {
     pub(super) limits: Limits,
     /// What an adaptive pool has chosen, before its bounds apply.
     pub(super) lowered: Option<usize>,
-    /// These two follow from the two above.
+    /// The limit in force and its headroom, which `update_limit` derives.
     pub(super) limit: usize,
     pub(super) headroom: usize,
     pub(super) closed: bool,

@@ -1,10 +1,12 @@
 //! Permits that are forced, and permits that change their weight.
 
 use std::cmp::Ordering;
+use std::panic::Location;
 
+use super::rules::Obstacle;
 use super::{Grant, MemberId, Scheduler};
 use crate::engine::effects::Step;
-use crate::engine::request::Request;
+use crate::engine::request::{Mode, Request};
 use crate::settings::limits::MOST_PERMITS;
 use crate::values::rejected::Reason;
 
@@ -60,12 +62,23 @@ impl Scheduler {
             return Ok(grant);
         };
         self.catch_up_with_time(id, step);
-        let rules = self.rules(id, &step.clock);
-        match rules.reason_now(key, terms.with_weight(more)) {
+        let (rules, asked) = (self.rules(id, &step.clock), terms.with_weight(more));
+        let hopeless = rules.unavailable().or_else(|| rules.never_fits(asked));
+        match hopeless
+            .map(Obstacle::from)
+            .or_else(|| rules.obstacle(key, asked))
+        {
             None => Ok(self.set_weight(id, grant, terms.weight.saturating_add(more), step)),
             // A new call would be let through without the permits.
             Some(_) if !rules.member.limits.enforce && rules.unavailable().is_none() => Ok(grant),
-            Some(reason) => Err(reason),
+            Some(Obstacle { reason, limiter }) => {
+                // So that a second try can find the permits here.
+                if let Some(index) = limiter {
+                    let call = Request::plain(more, Mode::Now, Location::caller());
+                    self.members[id].limiters[index].missed(&call, &step.clock);
+                }
+                Err(reason)
+            }
         }
     }
 }

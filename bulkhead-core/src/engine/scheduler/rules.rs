@@ -93,7 +93,7 @@ impl Rules<'_> {
     }
 
     /// What a new call that cannot wait would be told.
-    pub(super) fn reason_now(&self, key: KeyId, terms: Terms) -> Option<Reason> {
+    fn reason_now(&self, key: KeyId, terms: Terms) -> Option<Reason> {
         (self.unavailable())
             .or_else(|| self.never_fits(terms))
             .or_else(|| Some(self.obstacle(key, terms)?.reason))

@@ -99,8 +99,8 @@ impl Scheduler {
         true
     }
 
-    /// Nothing runs at a deadline or when `lifo_after` begins to apply, unless the waiter is being
-    /// polled. So a new call first sees to what has fallen due, in its pool and among its siblings.
+    /// No timer marks when `lifo_after` begins to apply, nor the deadline of a waiter that nobody
+    /// polls. So a new call first sees to what has fallen due, in its pool and among its siblings.
     #[inline]
     pub(super) fn catch_up_with_time(&mut self, id: MemberId, step: &mut Step<'_>) {
         let depends_on_time =
@@ -215,6 +215,22 @@ impl Scheduler {
             self.serve(id, step);
         }
         self.collect(id, waiter)
+    }
+
+    /// Refuses a waiter that comes for its verdict after its own deadline. Permits that it was
+    /// handed in time go to the next.
+    pub(crate) fn miss_deadline(
+        &mut self,
+        id: MemberId,
+        waiter: usize,
+        step: &mut Step<'_>,
+    ) -> Result<Collected, Refusal> {
+        if let None | Some(Verdict::Refused(_)) = self.members[id].queue.waiters[waiter].verdict {
+            return self.give_up(id, waiter, Reason::TimedOut, step);
+        }
+        self.count_rejection(id, Reason::TimedOut.into(), step);
+        self.cancel(id, waiter, step);
+        Err(Reason::TimedOut.into())
     }
 
     /// Forgets a waiter, and passes on whatever it was handed.

@@ -16,6 +16,7 @@ use self::timetable::Timeline;
 use self::window::Call;
 use crate::engine::Engine;
 use crate::engine::observers::{Admitted, Interest, Note, Observer, Observers, Released};
+use crate::settings::limits::Limits;
 use crate::util::clock::Clock;
 use crate::util::sync::unpoisoned;
 use crate::values::rejected::{Reason, Refusal};
@@ -42,8 +43,7 @@ struct Adaptive {
 }
 
 /// Starts, stops or bounds the controller, as the pool's settings now say.
-pub(super) fn follow_settings(engine: &Engine) {
-    let limits = engine.limits();
+pub(super) fn follow_settings(engine: &Engine, limits: &Limits) {
     if !limits.adaptive && engine.observers.get::<Adaptive>().is_none() {
         return;
     }

@@ -45,8 +45,7 @@ pub(crate) struct Excerpt {
     pub(crate) keys: Vec<(Text, Load)>,
 }
 
-pub(super) fn follow_settings(engine: &Engine) {
-    let is_on = engine.limits().track;
+pub(super) fn follow_settings(engine: &Engine, is_on: bool) {
     if is_on {
         engine.observers.attach(Tracker::default);
     }

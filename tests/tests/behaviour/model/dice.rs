@@ -89,6 +89,7 @@ impl Dice {
             weight: self.pick_if(self.weights, &[1, 1, 1, 1, 2, 2, 3, 7]),
             priority: self.pick_if(self.priorities, &[0, 0, 0, 1, i8::MAX, -1, -1, i8::MIN]),
             key_max: has_key_max.then(|| self.pick(&[0, 1, 1, 2, 2, 4, 4, UNLIMITED])),
+            starts_by: None,
             due: has_deadline.then(|| (now + self.pick(&[0, 1, 3, 6, 15, 30])).saturating_sub(1)),
             arrived: now,
             stage: Stage::Waiting,

@@ -303,6 +303,7 @@ impl Run {
             self.model.time_out(id);
             self.model.serve();
         }
+        self.model.pick_up(id);
         let is_over = self.model.call(id).stage != Stage::Waiting;
         let has_heard = woken.is_none_or(|woken| woken.0.load(SeqCst));
         assert!(has_heard || !is_over, "a wake-up was lost");

@@ -30,6 +30,8 @@ pub struct Call {
     pub priority: i8,
     pub key_max: Option<usize>,
     pub due: Option<u64>,
+    /// Its own deadline, once it has arrived and `due` has become the end of its wait.
+    pub starts_by: Option<u64>,
     pub arrived: u64,
     pub stage: Stage,
 }
@@ -116,7 +118,15 @@ impl Model {
             }),
         };
         let due = self.end_of_wait(&call);
-        self.add(Call { due, ..call }, stage);
+        let starts_by = call.due;
+        self.add(
+            Call {
+                due,
+                starts_by,
+                ..call
+            },
+            stage,
+        );
         if let Some(victim) = victim {
             self.set(victim, refused(Reason::Shed));
         }
@@ -204,6 +214,16 @@ impl Model {
         self.set(id, refused(Reason::TimedOut));
         let call = *self.call(id);
         self.call(id).stage = self.timed_out(&call);
+    }
+
+    /// A waiter that is polled after its own deadline loses what it was granted.
+    pub fn pick_up(&mut self, id: usize) {
+        let call = *self.call(id);
+        let is_granted = matches!(call.stage, Stage::Holding | Stage::LetThrough);
+        if is_granted && call.starts_by.is_some_and(|moment| moment <= self.now) {
+            self.set(id, refused(Reason::TimedOut));
+            self.serve();
+        }
     }
 
     pub fn serve(&mut self) {

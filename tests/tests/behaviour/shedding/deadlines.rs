@@ -109,3 +109,14 @@ async fn a_timeout_names_its_obstacle_and_equality_ignores_it() {
     assert!(all.iter().all(|rejected| *rejected == all[0]));
     assert_eq!(pool.try_acquire().unwrap_err().obstacle(), Reason::Full);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_is_granted_in_time_but_polled_too_late_passes_its_permit_on() {
+    let (pool, permit) = full(sized(1).queue(2));
+    let (late, next) = (within(pool.claim(), 50).enqueue(), pool.enqueue());
+    drop(permit);
+    advance(ms(50)).await;
+    assert_eq!(reason(late.unwrap().await), Reason::TimedOut);
+    assert!(ready(next.unwrap()).is_ok());
+    assert_eq!((pool.stats().admitted, pool.stats().rejected), (2, 1));
+}
