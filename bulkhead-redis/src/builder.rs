@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::cap::Cap;
 use crate::capped_pool::CappedPool;
-use crate::driver::{Bell, Driver, Health};
+use crate::driver::{Driver, Health, Wakeup};
 use crate::error::{Error, Problem};
 use crate::fleet::Fleet;
 use crate::protocol::replica::Settings;
@@ -72,18 +72,18 @@ impl CapBuilder {
             return Err(Problem::LongestCall(name.to_owned()).into());
         }
         let thread = self.fleet.thread()?;
-        let bell = Arc::new(Bell::default());
-        let capped = CappedPool::attach(&self.pool, self.settings, bell.waker())?;
+        let wakeup = Arc::new(Wakeup::default());
+        let capped = CappedPool::attach(&self.pool, self.settings, wakeup.waker())?;
         let (health, health_watch) = watch::channel(Health::default());
         thread.run(Driver {
             capped: capped.clone(),
             link: self.fleet.link(name),
-            bell: bell.clone(),
+            wakeup: wakeup.clone(),
             health,
         });
         Ok(Cap {
             capped,
-            driver: bell.waker(),
+            driver: wakeup.waker(),
             health: health_watch,
         })
     }

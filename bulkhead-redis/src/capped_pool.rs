@@ -73,8 +73,8 @@ impl Limiter for FleetLimiter {
     }
 }
 
-/// What the driver is to do before it calls [`CappedPool::turn`] again.
-pub(crate) struct Turn {
+/// What the driver is to do before it calls [`CappedPool::plan`] again.
+pub(crate) struct Plan {
     /// With how long to wait for its reply.
     pub(crate) request: Option<(Request, Duration)>,
     pub(crate) alarm: Instant,
@@ -85,7 +85,7 @@ pub(crate) struct Turn {
 pub(crate) struct CappedPool(Target);
 
 impl CappedPool {
-    /// From now on the pool's calls need the fleet's permits. `driver` is woken when a turn is due
+    /// From now on the pool's calls need the fleet's permits. `driver` is woken when work is due
     /// before its alarm.
     pub(crate) fn attach(pool: &Pool, settings: Settings, driver: Waker) -> Result<Self, Error> {
         let limiter = FleetLimiter {
@@ -111,7 +111,7 @@ impl CappedPool {
         self.0.name()
     }
 
-    /// Refuses new calls for good. A turn must follow.
+    /// Refuses new calls for good. A call of [`plan`](Self::plan) must follow.
     pub(crate) fn close(&self) {
         self.0.close();
         self.tell(Event::Closed);
@@ -136,7 +136,7 @@ impl CappedPool {
         self.adjust(|limiter, load, now| read(&limiter.replica, load, now))
     }
 
-    /// A turn must follow.
+    /// A call of [`plan`](Self::plan) must follow.
     pub(crate) fn tell(&self, event: Event) {
         self.adjust(|limiter, _, now| {
             limiter.sleep = None;
@@ -145,7 +145,7 @@ impl CappedPool {
     }
 
     /// Does all that is due. `None` once the replica has left.
-    pub(crate) fn turn(&self) -> Option<Turn> {
+    pub(crate) fn plan(&self) -> Option<Plan> {
         let mut request = None;
         loop {
             let action = self.adjust(|limiter, load, now| {
@@ -161,7 +161,7 @@ impl CappedPool {
                 Action::Send(next, patience) => request = Some((next, patience)),
                 Action::EndHolds(began_by) => self.0.end_holds(began_by),
                 Action::RejectHeavier(weight, reason) => self.0.reject_heavier(weight, reason),
-                Action::Sleep(alarm) => return Some(Turn { request, alarm }),
+                Action::Sleep(alarm) => return Some(Plan { request, alarm }),
                 Action::Stop => return None,
             }
         }

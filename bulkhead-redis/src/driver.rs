@@ -12,17 +12,17 @@ use crate::capped_pool::CappedPool;
 use crate::link::{self, Link};
 use crate::protocol::replica::{Event, Replica};
 
-/// Calls the driver to its next turn.
+/// Wakes the driver before its alarm.
 #[derive(Default)]
-pub(crate) struct Bell(Notify);
+pub(crate) struct Wakeup(Notify);
 
-impl Wake for Bell {
+impl Wake for Wakeup {
     fn wake(self: Arc<Self>) {
         self.0.notify_one();
     }
 }
 
-impl Bell {
+impl Wakeup {
     pub(crate) fn waker(self: &Arc<Self>) -> Waker {
         Arc::clone(self).into()
     }
@@ -38,15 +38,15 @@ pub(crate) struct Health {
 pub(crate) struct Driver {
     pub(crate) capped: CappedPool,
     pub(crate) link: Link,
-    pub(crate) bell: Arc<Bell>,
+    pub(crate) wakeup: Arc<Wakeup>,
     pub(crate) health: watch::Sender<Health>,
 }
 
 impl Driver {
     async fn run(mut self) {
         let (mut cause, mut is_abandoned) = (None, false);
-        while let Some(turn) = self.capped.turn() {
-            if let Some((request, patience)) = turn.request {
+        while let Some(plan) = self.capped.plan() {
+            if let Some((request, patience)) = plan.request {
                 self.link.send(&request, patience);
             }
             self.publish(cause.as_deref());
@@ -69,8 +69,8 @@ impl Driver {
                     }
                 },
                 () = self.capped.drained() => Event::Drained,
-                () = self.bell.0.notified() => continue,
-                () = sleep_until(turn.alarm) => continue,
+                () = self.wakeup.0.notified() => continue,
+                () = sleep_until(plan.alarm) => continue,
             };
             self.capped.tell(event);
         }

@@ -54,7 +54,7 @@ pub(crate) struct Link {
     keys: Arc<Keys>,
     /// The URL's nodes, and after them those that a cluster last named.
     nodes: Vec<Node>,
-    turn: usize,
+    next_node: usize,
     /// How many more failures in a row are no outage yet.
     retries: usize,
     dial_at: Option<Instant>,
@@ -70,7 +70,7 @@ impl Link {
             retries: server.address.nodes.len().min(MOST_RETRIES) - 1,
             server,
             keys: keys.into(),
-            turn: 0,
+            next_node: 0,
             dial_at: None,
             dialing: JoinSet::new(),
             connection: None,
@@ -137,8 +137,8 @@ impl Link {
     }
 
     fn dial_next_node(&mut self) {
-        let node = self.nodes[self.turn % self.nodes.len()].clone();
-        self.turn = self.turn.wrapping_add(1);
+        let node = self.nodes[self.next_node % self.nodes.len()].clone();
+        self.next_node = self.next_node.wrapping_add(1);
         let are_hanging = self.dialing.len() >= 2;
         self.dial_at = Some(Instant::now() + if are_hanging { SLOW_REDIAL } else { REDIAL });
         let (server, keys) = (self.server.clone(), self.keys.clone());

@@ -15,7 +15,7 @@ local proof, limit = tonumber(ARGV[6]), tonumber(ARGV[7])
 local own_keep, seen_keep = tonumber(ARGV[8]), tonumber(ARGV[9])
 local owned, used, wanted = tonumber(ARGV[10]), tonumber(ARGV[11]), tonumber(ARGV[12])
 local next_weight = tonumber(ARGV[13])
-local insists, open, stays = ARGV[14] == '1', ARGV[15] == '1', ARGV[16] == '1'
+local is_starving, open, stays = ARGV[14] == '1', ARGV[15] == '1', ARGV[16] == '1'
 
 local time = call('TIME')
 local now = time[1] * 1000 + floor(time[2] / 1000)
@@ -246,7 +246,7 @@ if short == 0 then
   recalled, heaviest = 0, 0
 elseif is_short then
   heaviest = max(heaviest, next_weight)
-  if insists and holds < max(share, 1) and recalled < 2 then
+  if is_starving and holds < max(share, 1) and recalled < 2 then
     recalled, recall = 2, 'share'
   elseif others_idle and recalled < 1 then
     recalled, recall = 1, 'idle'

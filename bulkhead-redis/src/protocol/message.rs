@@ -31,7 +31,7 @@ pub(crate) struct Request {
     /// The part of `wanted` that is of use only whole.
     pub(crate) next_weight: usize,
     /// Whether it has been refused repeatedly, and asks for its fair share.
-    pub(crate) insists: bool,
+    pub(crate) is_starving: bool,
     /// Whether new calls may come, and so whether it has a use for spare permits.
     pub(crate) open: bool,
     /// False in its last request.
@@ -56,7 +56,7 @@ impl Request {
             count(self.used),
             count(self.wanted),
             count(self.next_weight),
-            self.insists.into(),
+            self.is_starving.into(),
             self.open.into(),
             self.stays.into(),
         ]

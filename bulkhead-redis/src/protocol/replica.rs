@@ -19,10 +19,10 @@ const POLL: Duration = Duration::from_millis(100);
 /// How long an answer of "full" stands for new calls.
 const FULL_FOR: Duration = Duration::from_millis(5);
 /// How long a permit is kept for the next try of a call that could not wait.
-const WISH_FOR: Duration = Duration::from_millis(250);
-/// After this many refusals in a row, a replica insists on its share for `INSIST_FOR`.
-const REFUSALS_TO_INSIST: u32 = 2;
-const INSIST_FOR: Duration = Duration::from_secs(1);
+const PREFETCH_FOR: Duration = Duration::from_millis(250);
+/// After this many refusals in a row, a replica counts as starving for `STARVING_FOR`.
+const REFUSALS_TO_STARVE: u32 = 2;
+const STARVING_FOR: Duration = Duration::from_secs(1);
 /// Meanwhile, it keeps a freed permit of its share for this long after each call that missed.
 const KEEP_FOR: Duration = Duration::from_millis(20);
 /// The bounds on the wait for a reply.
@@ -95,7 +95,7 @@ enum Life {
 
 /// Permits wanted for a call that has come and gone.
 #[derive(Clone, Copy, Debug)]
-struct Wish {
+struct Prefetch {
     level: usize,
     weight: usize,
     until: Instant,
@@ -116,17 +116,17 @@ pub(crate) struct Replica {
     reply: Reply,
     must_ask: bool,
     patience: Duration,
-    wish: Option<Wish>,
+    prefetch: Option<Prefetch>,
     /// The weight that the fleet last had no room for, and until when to assume so.
     full: Option<(usize, Instant)>,
     /// Set by an answer of "full", until the held calls have been told.
     refuse_held: bool,
     refusals: u32,
-    insists_until: Instant,
+    starving_until: Instant,
     /// The lease has ended, and the fleet has not been back to normal since.
-    stranded: bool,
+    uses_fallback: bool,
     /// The heaviest waiter that there can be.
-    screened_to: usize,
+    heaviest_waiter: usize,
 }
 
 impl Replica {
@@ -146,13 +146,13 @@ impl Replica {
             },
             must_ask: true,
             patience: MOST_PATIENCE,
-            wish: None,
+            prefetch: None,
             full: None,
             refuse_held: false,
             refusals: 0,
-            insists_until: now,
-            stranded: false,
-            screened_to: usize::MAX,
+            starving_until: now,
+            uses_fallback: false,
+            heaviest_waiter: usize::MAX,
         }
     }
 
@@ -196,7 +196,7 @@ impl Replica {
     #[inline]
     pub(crate) fn room(&self, now: Instant) -> usize {
         let allowance = self.lease.allowance(now);
-        if self.stranded || self.is_unreachable(now) {
+        if self.uses_fallback || self.is_unreachable(now) {
             allowance.max(self.settings.when_unreachable.min(self.cap()))
         } else {
             allowance
@@ -219,7 +219,8 @@ impl Replica {
 
     /// Why a call does not fit in [`room`](Self::room).
     pub(crate) fn reason(&self, now: Instant) -> Reason {
-        if self.is_unreachable(now) {
+        // Before its first answer, nothing says that the fleet is full.
+        if self.is_unreachable(now) || self.reply.epoch == 0 {
             Reason::FleetUnreachable
         } else {
             Reason::FleetFull
@@ -232,23 +233,27 @@ impl Replica {
             return false;
         }
         if !can_wait || self.settings.answer_within.is_zero() {
-            self.wish = Some(Wish {
+            self.prefetch = Some(Prefetch {
                 level: self.in_use.saturating_add(weight),
                 weight,
-                until: now + WISH_FOR,
+                until: now + PREFETCH_FOR,
             });
             return false;
         }
-        if now < self.insists_until && self.wish.is_none_or(|wish| wish.until < now + KEEP_FOR) {
+        if now < self.starving_until
+            && self
+                .prefetch
+                .is_none_or(|prefetch| prefetch.until < now + KEEP_FOR)
+        {
             // Otherwise a permit that it frees goes to a replica whose calls never pause.
-            self.wish = Some(Wish {
+            self.prefetch = Some(Prefetch {
                 level: self.in_use.min(self.reply.share),
                 weight,
                 until: now + KEEP_FOR,
             });
         }
         let is_full = (self.full).is_some_and(|(refused, until)| weight >= refused && now < until);
-        !is_full || self.insists(now)
+        !is_full || self.is_starving(now)
     }
 
     #[inline]
@@ -265,8 +270,8 @@ impl Replica {
 
     /// A replica below its share that keeps being refused holds its calls for their whole wait, so
     /// that it is in line when a permit comes free. Reserving a permit instead would leave it idle.
-    fn insists(&self, now: Instant) -> bool {
-        now < self.insists_until && self.in_use < self.reply.share.max(1)
+    fn is_starving(&self, now: Instant) -> bool {
+        now < self.starving_until && self.in_use < self.reply.share.max(1)
     }
 
     pub(crate) fn handle(&mut self, event: Event, now: Instant) {
@@ -312,7 +317,7 @@ impl Replica {
         self.lease.renew(&self.request, self.asked_at, &reply, now);
         (self.reply, self.lost) = (reply, false);
         self.patience = (LEAST_PATIENCE + (now - self.asked_at) * 4).min(MOST_PATIENCE);
-        self.stranded &= !reply.settled;
+        self.uses_fallback &= !reply.settled;
         self.full = None;
         if !self.request.stays {
             self.life = Life::Left;
@@ -322,9 +327,9 @@ impl Replica {
         } else if self.lacks_next() && !reply.others_idle {
             self.full = Some((self.request.next_weight, now + FULL_FOR));
             self.refusals = self.refusals.saturating_add(1);
-            let is_starving = self.refusals >= REFUSALS_TO_INSIST || self.insists(now);
-            if is_starving && reply.usable > 0 {
-                self.insists_until = now + INSIST_FOR;
+            let starves = self.refusals >= REFUSALS_TO_STARVE || self.is_starving(now);
+            if starves && reply.usable > 0 {
+                self.starving_until = now + STARVING_FOR;
             }
             self.refuse_held = true;
         }
@@ -343,22 +348,22 @@ impl Replica {
     /// The weight wanted on top of what is in use, and the part that is of use only whole.
     #[inline]
     fn wants(&self, load: &Load, now: Instant) -> (usize, usize) {
-        let (wished, weight) = match self.wish {
-            Some(wish) if now < wish.until => {
-                let fair = self.reply.share.max(wish.weight);
+        let (prefetched, weight) = match self.prefetch {
+            Some(prefetch) if now < prefetch.until => {
+                let fair = self.reply.share.max(prefetch.weight);
                 let level = if self.reply.others_short {
-                    wish.level.min(fair)
+                    prefetch.level.min(fair)
                 } else {
-                    wish.level
+                    prefetch.level
                 };
-                (level.saturating_sub(load.in_use), wish.weight)
+                (level.saturating_sub(load.in_use), prefetch.weight)
             }
             _ => (0, 0),
         };
         if load.wanted > 0 {
             (load.wanted, load.next_weight)
         } else {
-            (wished, weight.min(wished))
+            (prefetched, weight.min(prefetched))
         }
     }
 
@@ -405,8 +410,8 @@ impl Replica {
             Line::Free => self.ask_at(load, now),
             Line::Down | Line::Awaiting(_) => now + RENEWAL,
         };
-        if let Some(wish) = self.wish {
-            due = due.min(wish.until);
+        if let Some(prefetch) = self.prefetch {
+            due = due.min(prefetch.until);
         }
         if let Some(began) = load.oldest_hold {
             due = due.min(began + self.settings.answer_within);
@@ -420,8 +425,8 @@ impl Replica {
 
     pub(crate) fn next(&mut self, load: &Load, now: Instant) -> Action {
         let is_unreachable = self.is_unreachable(now);
-        self.stranded |= is_unreachable;
-        self.wish = self.wish.filter(|wish| now < wish.until);
+        self.uses_fallback |= is_unreachable;
+        self.prefetch = self.prefetch.filter(|prefetch| now < prefetch.until);
 
         let fallback = if is_unreachable {
             self.settings.when_unreachable
@@ -429,14 +434,14 @@ impl Replica {
             usize::MAX
         };
         let heaviest = self.cap().min(fallback);
-        if heaviest < mem::replace(&mut self.screened_to, heaviest)
+        if heaviest < mem::replace(&mut self.heaviest_waiter, heaviest)
             && let Some(reason) = self.screen(heaviest + 1, now)
         {
             return Action::RejectHeavier(heaviest, reason);
         }
 
         let is_lost = self.is_lost(now);
-        let is_refused = mem::take(&mut self.refuse_held) && !self.insists(now);
+        let is_refused = mem::take(&mut self.refuse_held) && !self.is_starving(now);
         match load.oldest_hold {
             Some(_) if is_refused || is_lost => return Action::EndHolds(now),
             Some(began) if began + self.settings.answer_within <= now => {
@@ -472,7 +477,7 @@ impl Replica {
             used: load.in_use,
             wanted,
             next_weight,
-            insists: self.insists(now),
+            is_starving: self.is_starving(now),
             open: self.life == Life::Open,
             stays,
             ..self.lease.request(now)

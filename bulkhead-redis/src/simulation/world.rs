@@ -52,7 +52,7 @@ enum Local {
     Call(Call),
     Return(Permit, Call),
     Alarm,
-    Bell,
+    Wakeup,
     Dial,
     /// With the number of the connection that each belongs to.
     Connected(u32),
@@ -289,7 +289,7 @@ impl World {
             }
             for task in woken {
                 match task {
-                    Task::Driver(index) => self.happen_in(index, Local::Bell),
+                    Task::Driver(index) => self.happen_in(index, Local::Wakeup),
                     Task::Call(id) => self.poll_call(id),
                 }
             }
@@ -317,7 +317,7 @@ impl World {
                     self.begin_call(index, call);
                 }
             }
-            Local::Bell => self.drive(index, None),
+            Local::Wakeup => self.drive(index, None),
             Local::Alarm if process.alarm <= self.now => self.drive(index, None),
             Local::Dial if self.now < self.down_until.max(process.cut_off_until) => {
                 self.drive(index, Some(Event::Failed { for_now: false }));
@@ -360,12 +360,12 @@ impl World {
         if let Some(event) = event {
             process.capped.tell(event);
         }
-        let Some(turn) = process.capped.turn() else {
+        let Some(plan) = process.capped.plan() else {
             return process.is_dead = true;
         };
-        let (alarm, (connection, run_id)) = (turn.alarm - self.start, process.connection);
+        let (alarm, (connection, run_id)) = (plan.alarm - self.start, process.connection);
         assert!(alarm > self.now, "the driver would spin");
-        if let Some((request, _)) = turn.request {
+        if let Some((request, _)) = plan.request {
             (process.awaited, process.asked_at) = (Some(request.seq), self.now);
             let held = process.capped.inspect(|replica, _, now| replica.held(now));
             assert!(held <= Some(request.owned), "it holds more than it reports");
@@ -377,7 +377,7 @@ impl World {
                 Happening::In(index, Local::Alarm),
             );
         }
-        if let Some((request, patience)) = turn.request {
+        if let Some((request, patience)) = plan.request {
             self.requests += 1;
             self.after(
                 patience,

@@ -183,7 +183,8 @@ async fn a_call_that_waited_for_the_fleets_answer_still_displaces_a_lower_priori
     let [lowest, low, high] = [0, 1, 2].map(enqueue);
     for displaced in [lowest, low] {
         let refused = timeout(AGES, displaced).await.unwrap().unwrap_err();
-        assert_eq!(refused.reason(), Reason::Shed);
+        // It finds the queue full instead if the fleet's answer comes between these calls.
+        assert!(matches!(refused.reason(), Reason::Shed | Reason::QueueFull));
     }
     drop(only);
     drop(timeout(AGES, high).await.unwrap().unwrap());

@@ -82,6 +82,8 @@ async fn a_server_that_never_answers_is_unreachable_to_waiters_and_is_dialled_ag
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("redis://{}", listener.local_addr().unwrap());
     let replica = Replica::start(&fleet(&url), queueing(), 5);
+    let first = replica.pool.try_acquire().unwrap_err();
+    assert_eq!(first.reason(), Reason::FleetUnreachable);
     assert_eq!(replica.refusal(1).await, Reason::FleetUnreachable);
     let mut connections = Vec::new();
     for _ in 0..3 {
