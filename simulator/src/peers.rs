@@ -6,7 +6,7 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use congestion_limiter::aggregation::{Average, Percentile};
+use congestion_limiter::aggregation::Percentile;
 use congestion_limiter::limiter::{DefaultLimiter, Limiter as _, Outcome, Token};
 use congestion_limiter::limits::{self, LimitAlgorithm, Windowed};
 use futures::FutureExt;
@@ -23,16 +23,11 @@ pub type Contender = (&'static str, fn(&Scenario, u64) -> Vec<Score>);
 /// congestion-limiter has no default first limit. This is its README's.
 const FIRST_LIMIT: usize = 10;
 
-pub const ALL: [Contender; 9] = [
+/// congestion-limiter 0.1.0's Gradient is missing: it panics on a sample below its moving average.
+pub const ALL: [Contender; 8] = [
     ("congestion-limiter AIMD", |scenario, seed| {
         congestion(scenario, seed, || {
             limits::Aimd::new_with_initial_limit(FIRST_LIMIT)
-        })
-    }),
-    ("congestion-limiter Gradient, windowed", |scenario, seed| {
-        let gradient = || limits::Gradient::new_with_initial_limit(FIRST_LIMIT);
-        congestion(scenario, seed, || {
-            Windowed::new(gradient(), Average::default())
         })
     }),
     ("congestion-limiter Vegas, windowed", |scenario, seed| {
