@@ -10,6 +10,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../../docs/overload.md")]
     mod overload {}
+    #[doc = include_str!("../../docs/adaptive.md")]
+    mod adaptive {}
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
     #[doc = include_str!("../../docs/settings.md")]
