@@ -68,7 +68,9 @@ impl Wait {
             let progress = self.engine.locked_without_gate(|scheduler, id| {
                 scheduler.poll(id, self.waiter, cx.waker(), &mut spare)
             });
-            ignore_panic(|| drop(spare));
+            if let Some(spare) = spare {
+                ignore_panic(|| drop(spare));
+            }
             match progress {
                 Progress::Done(end) => {
                     self.stage = Stage::Over;

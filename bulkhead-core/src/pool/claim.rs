@@ -162,27 +162,21 @@ impl Claim {
     #[inline(always)]
     #[expect(clippy::inline_always, reason = "lets the defaults fold away")]
     pub(crate) fn enter(self, mode: Mode) -> Entry {
-        // Taken apart, so that borrowing the key does not keep the rest in memory.
-        let Self {
-            engine,
-            key,
-            weight,
-            priority,
-            key_max,
-            deadline,
-            site,
-        } = self;
-        if key.is_none() && priority == 0 && key_max.is_none() && deadline.is_none() {
-            return Entry::plain(engine, weight, mode, site);
+        if self.key.is_none()
+            && self.priority == 0
+            && self.key_max.is_none()
+            && self.deadline.is_none()
+        {
+            return Entry::plain(self.engine, self.weight, mode, self.site);
         }
         let request = Request {
-            key: key.as_ref(),
-            terms: Terms::new(weight, priority, key_max),
-            deadline,
+            key: self.key.as_ref(),
+            terms: Terms::new(self.weight, self.priority, self.key_max),
+            deadline: self.deadline,
             mode,
-            site,
+            site: self.site,
         };
-        Entry::new(engine, &request)
+        Entry::new(self.engine, &request)
     }
 
     /// Takes a permit now, past every limit and deadline, and on a closed pool too. Use it for work

@@ -43,6 +43,13 @@ pub(crate) struct Links {
     next: Link,
 }
 
+impl Links {
+    #[inline]
+    pub(crate) fn next(self) -> Option<usize> {
+        self.next.get()
+    }
+}
+
 /// The two ends of one list.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Chain {

@@ -14,28 +14,25 @@ const STRIPES: usize = 8;
 #[derive(Default)]
 pub(crate) struct StripedCounter([OwnCacheLine<AtomicU64>; STRIPES]);
 
+/// How many threads have been given a stripe.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
 thread_local! {
     /// Out of range until the thread first counts something.
     static STRIPE: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
 impl StripedCounter {
-    /// Out of line, to keep it from costing registers in callers that seldom count.
-    #[inline(never)]
+    /// It calls nothing, which would cost its caller registers even when it counts nothing.
+    #[inline]
     pub(crate) fn add_one(&self) {
-        let stripe = self.0.get(STRIPE.get());
-        let stripe = stripe.unwrap_or_else(|| &self.0[choose_stripe()]);
-        stripe.0.fetch_add(1, Relaxed);
+        if STRIPE.get() >= STRIPES {
+            STRIPE.set(THREADS.fetch_add(1, Relaxed) % STRIPES);
+        }
+        self.0[STRIPE.get() % STRIPES].0.fetch_add(1, Relaxed);
     }
 
     pub(crate) fn sum(&self) -> u64 {
         self.0.iter().map(|stripe| stripe.0.load(Relaxed)).sum()
     }
-}
-
-#[cold]
-fn choose_stripe() -> usize {
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
-    STRIPE.set(THREADS.fetch_add(1, Relaxed) % STRIPES);
-    STRIPE.get()
 }

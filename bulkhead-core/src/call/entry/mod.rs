@@ -44,9 +44,7 @@ enum State<'a> {
     Passed(&'a Engine, usize),
     /// Refused by a global pool's gate, with the pool's name.
     Full(&'static String),
-    /// The permit or the rejection was taken out.
-    Spent,
-    /// Turned away by the gate. It asks the scheduler when polled, and so can bring its waker along.
+    /// Likely to queue. It asks the scheduler when polled, and so can bring its waker along.
     Unasked(Shared<Engine>, usize, Site),
     Admitted(Permit),
     Rejected(Rejected),
@@ -55,6 +53,8 @@ enum State<'a> {
     Waiting(Wait),
     /// Admitted, and held up by a limiter before its body may start.
     Delayed(Box<(Option<Permit>, Delay)>),
+    /// The permit or the rejection was taken out.
+    Spent,
 }
 
 impl<'a> From<State<'a>> for ScopedEntry<'a> {
@@ -182,7 +182,7 @@ impl<'a> ScopedEntry<'a> {
         match pool.gate.enter(1) {
             Answer::Admitted => self.overwrite(State::Passed(pool, 1)),
             Answer::Full => self.overwrite(Entry::full(pool)),
-            Answer::AskScheduler => self.overwrite(State::Unasked(engine.clone(), 1, site)),
+            Answer::AskScheduler => self.go_past_gate(engine.clone(), site),
         }
     }
 
@@ -299,7 +299,7 @@ impl<'a> ScopedEntry<'a> {
         Rejected::new(pool, refusal)
     }
 
-    #[inline(never)]
+    #[cold]
     fn take_other_rejection(&mut self) -> Rejected {
         self.take_otherwise().expect_err("the call was rejected")
     }

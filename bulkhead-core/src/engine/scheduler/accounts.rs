@@ -72,6 +72,7 @@ impl Scheduler {
         match grant {
             Grant::LetThrough => self.remove_weightless(id, None),
             Grant::Permits(key, Terms { weight: 0, .. }) => self.remove_weightless(id, Some(key)),
+            Grant::Permits(KeyId::NONE, terms) if self.pass_on(id, terms.weight, step) => return,
             Grant::Permits(key, terms) => self.give_back(id, key, terms.weight),
         }
         self.settle(id, step);

@@ -40,7 +40,8 @@ impl Admission {
 
 impl Scheduler {
     /// If the call queues, it takes `waker` along.
-    #[inline]
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "keeps the answer out of memory")]
     pub(crate) fn admit(
         &mut self,
         id: MemberId,

@@ -8,7 +8,7 @@ use crate::util::chain::KEPT_WHEN_IDLE;
 
 /// Finds a key again without its text. Unlike a slab index, it lets the table shrink while some
 /// keys are still busy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct KeyId(u64);
 
 impl KeyId {
@@ -43,11 +43,22 @@ impl KeyState {
     }
 }
 
-#[derive(Default)]
 struct BusyKey {
     id: KeyId,
     state: KeyState,
     text: Text,
+}
+
+impl BusyKey {
+    const BLANK: Self = Self {
+        id: KeyId::NONE,
+        state: KeyState {
+            held: 0,
+            weightless: 0,
+            line: None,
+        },
+        text: Text::new_const(),
+    };
 }
 
 #[derive(Default)]
@@ -81,7 +92,7 @@ impl Keys {
             id.0 += KeyId::ORDINAL;
         }
         let mut added =
-            (self.table).insert_unique(hash, BusyKey::default(), |busy| busy.id.table_hash());
+            (self.table).insert_unique(hash, BusyKey::BLANK, |busy| busy.id.table_hash());
         // Filled where it stands: moving what was just written stalls the processor.
         added.get_mut().id = id;
         added.get_mut().text.extend_from_slice(&key.text);

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::*;
+use crate::engine::gate::Answer;
 use crate::engine::observers::{Admitted, Interest, Note, Observer, Observers, Released};
 use crate::util::clock::Clock;
 
@@ -73,7 +74,8 @@ fn an_observer_that_stops_listening_still_hears_the_end_of_a_call_that_it_noted(
         stop.join().unwrap();
 
         let [heard, ..] = counter.read();
-        assert!(!engine.gate.is_observed());
+        assert!(matches!(engine.gate.enter(1), Answer::Admitted));
+        engine.leave_gate(1);
         assert_whole(&pool);
         assert_eq!(counter.read(), [heard, heard, 0]);
         heard

@@ -248,6 +248,36 @@ impl Queue {
         }
     }
 
+    /// Unlinks the next waiter, to take over permits of this weight from a call without a key. It
+    /// does so only if all waiters are in one lane that no rule but age orders, and some stay there.
+    #[inline]
+    pub(super) fn unlink_successor(&mut self, weight: usize) -> Option<usize> {
+        let line = self.keys.peek(KeyId::NONE).line? as usize;
+        let [level] = &mut self.levels[..] else {
+            return None;
+        };
+        let id = level.waiters.first()?;
+        let next = &self.waiters[id];
+        let is_plain = self.deadlines.is_empty()
+            && self.lines.len() == 1
+            && level.priority >= 0
+            && self.policy.is_only_by_age();
+        // The one behind it must have no `key_max` either, or the line might lose its turn.
+        let behind = &self.waiters[next.in_level.next()?];
+        if !is_plain || next.weight != weight || next.extras.is_some() || behind.extras.is_some() {
+            return None;
+        }
+        let line = &mut self.lines[line];
+        level
+            .waiters
+            .unlink(&mut self.waiters, |w| &mut w.in_level, id);
+        (line.lanes[0].waiters).unlink(&mut self.waiters, |w| &mut w.in_lane, id);
+        line.places -= 1;
+        self.len -= 1;
+        self.weight -= weight as Sum;
+        Some(id)
+    }
+
     #[inline(never)]
     fn remove_lane(&mut self, line_id: usize, index: usize, held: Sum, was_served: bool) {
         let line = &mut self.lines[line_id];

@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Chain, KeyId, Lane, Level, Queue, Waiter};
-use crate::settings::limits::{LONGEST_TIMER, Limits, Sum, fits_key};
+use crate::settings::limits::{LONGEST_TIMER, Limits, Sum, UNLIMITED, fits_key};
 use crate::util::clock::Clock;
 use crate::util::ranking::{Need, Ranking};
 
@@ -26,6 +26,11 @@ pub(super) struct Policy {
 }
 
 impl Policy {
+    #[inline]
+    pub(super) fn is_only_by_age(&self) -> bool {
+        self.rotates() && self.max_per_key == UNLIMITED
+    }
+
     #[inline]
     pub(super) fn rotates(&self) -> bool {
         !self.fair_keys && self.lifo_after.is_none()
