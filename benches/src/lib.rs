@@ -51,10 +51,15 @@ pub fn time(work: impl FnOnce()) -> Duration {
 #[expect(clippy::missing_panics_doc, reason = "only if `work` does")]
 pub fn on_threads(threads: usize, work: impl Fn(usize) + Sync) -> Duration {
     let start = Barrier::new(threads);
+    let cores = core_affinity::get_core_ids().unwrap_or_default();
     thread::scope(|scope| {
-        let (start, work) = (&start, &work);
+        let (start, work, cores) = (&start, &work, &cores);
         let spawn = |index| {
             scope.spawn(move || {
+                // Left alone, the system may run such brief threads one after the other on one core.
+                if let Some(&core) = cores.get(index) {
+                    core_affinity::set_for_current(core);
+                }
                 start.wait();
                 time(|| work(index))
             })
