@@ -1,4 +1,4 @@
-//! `cargo run --release -p bulkhead-tests --no-default-features --bin soak [OPERATIONS]`
+//! `.ci/soak [OPERATIONS]`
 
 fn main() -> Result<(), std::num::ParseIntError> {
     let operations = std::env::args()
