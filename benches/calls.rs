@@ -19,11 +19,12 @@ const CALLS: u32 = 300_000;
 
 /// Each contender's counter has a cache line to itself, as ours does.
 #[repr(align(128))]
-struct Alone<T>(T);
+struct OwnCacheLine<T>(T);
 
-static TOKIO: Alone<Semaphore> = Alone(Semaphore::const_new(MAX));
-static ASYNC_LOCK: Alone<async_lock::Semaphore> = Alone(async_lock::Semaphore::new(MAX));
-static FLOOR: Alone<AtomicUsize> = Alone(AtomicUsize::new(0));
+static TOKIO: OwnCacheLine<Semaphore> = OwnCacheLine(Semaphore::const_new(MAX));
+static ASYNC_LOCK: OwnCacheLine<async_lock::Semaphore> =
+    OwnCacheLine(async_lock::Semaphore::new(MAX));
+static FLOOR: OwnCacheLine<AtomicUsize> = OwnCacheLine(AtomicUsize::new(0));
 
 /// The functions share an error type, so that they differ only in their guards.
 struct Busy;

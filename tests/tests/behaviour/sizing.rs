@@ -179,3 +179,15 @@ async fn the_table_has_each_parents_total_and_config_reads_the_settings() {
         [8, 5, 3]
     );
 }
+
+#[test]
+fn a_report_says_when_an_adaptive_limit_hid_the_demand() {
+    let pool = sized(500).adaptive(true).build().unwrap();
+    let recording = Recording::start([pool.clone()]);
+    let (permits, _) = exhaust(&pool);
+    assert!(permits.len() < 500);
+
+    let report = recording.report(0.001).unwrap();
+    assert_eq!(report.advice("test"), Some(Advice::HiddenByAdaptiveLimit));
+    assert_says(&report, &["an adaptive limit hid the demand"]);
+}
