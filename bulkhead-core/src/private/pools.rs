@@ -26,8 +26,16 @@ impl Site {
     #[inline]
     #[track_caller]
     pub fn claim(&self) -> Claim {
-        let engine = self.engine.get_or_init(|| registry::declared(self.pool));
+        let engine = self
+            .engine
+            .get()
+            .map_or_else(|| self.look_up(), |&engine| engine);
         Pool::new(Shared::Static(engine)).claim()
+    }
+
+    #[cold]
+    fn look_up(&self) -> &'static Engine {
+        self.engine.get_or_init(|| registry::declared(self.pool))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Why a call did not run.
 
+use std::mem::{self, ManuallyDrop};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use crate::util::shared::Name;
@@ -90,9 +92,36 @@ impl Reason {
 #[derive(Clone, thiserror::Error)]
 #[error("bulkhead pool {:?} {}", self.pool(), self.reason.explanation())]
 pub struct Rejected {
-    pool: Name,
+    pool: PoolName,
     reason: Reason,
     obstacle: Reason,
+}
+
+/// A name that is dropped by value. An `Arc` is dropped through its address, which keeps every
+/// `Result<_, Rejected>` out of registers, and stalls the caller even when that is `Ok`.
+#[derive(Clone)]
+struct PoolName(ManuallyDrop<Name>);
+
+impl PoolName {
+    #[inline]
+    fn take(&mut self) -> Name {
+        static NONE: String = String::new();
+        mem::replace(&mut self.0, Name::Static(&NONE))
+    }
+}
+
+impl Drop for PoolName {
+    #[inline]
+    fn drop(&mut self) {
+        if let Name::Counted(name) = self.take() {
+            drop_out_of_line(name);
+        }
+    }
+}
+
+#[inline(never)]
+fn drop_out_of_line(name: Arc<String>) {
+    drop(name);
 }
 
 /// A rejection without its pool's name.
@@ -115,22 +144,22 @@ impl Rejected {
     pub(crate) fn new(pool: Name, refusal: impl Into<Refusal>) -> Self {
         let Refusal { reason, obstacle } = refusal.into();
         Self {
-            pool,
+            pool: PoolName(ManuallyDrop::new(pool)),
             reason,
             obstacle,
         }
     }
 
     #[inline]
-    pub(crate) fn into_parts(self) -> (Name, Refusal) {
+    pub(crate) fn into_parts(mut self) -> (Name, Refusal) {
         let (reason, obstacle) = (self.reason, self.obstacle);
-        (self.pool, Refusal { reason, obstacle })
+        (self.pool.take(), Refusal { reason, obstacle })
     }
 
     /// The name of the pool that was called.
     #[must_use]
     pub fn pool(&self) -> &str {
-        &self.pool
+        &self.pool.0
     }
 
     /// Why the call was refused.
