@@ -7,7 +7,7 @@ use crate::engine::key::Key;
 use crate::engine::limiter::Delay;
 use crate::engine::observers::Trace;
 use crate::engine::request::{Request, Terms};
-use crate::engine::scheduler::Grant;
+use crate::engine::scheduler::{Grant, KeyId};
 use crate::util::shared::Shared;
 use crate::values::outcome::Outcome;
 use crate::values::rejected::Rejected;
@@ -151,6 +151,17 @@ impl Permit {
         }
     }
 
+    /// All that releasing it takes, if it is the scheduler's and owns no memory.
+    #[inline]
+    pub(super) fn bare(&self) -> Option<(&'static Engine, KeyId, Terms)> {
+        match (&self.engine, self.issuer, &self.trace) {
+            (&Shared::Static(engine), Issuer::Scheduler(Grant::Permits(key, terms)), None) => {
+                Some((engine, key, terms))
+            }
+            _ => None,
+        }
+    }
+
     #[inline(never)]
     fn release(&self) {
         let engine = &self.engine;
@@ -159,9 +170,8 @@ impl Permit {
         }
         match self.issuer {
             Issuer::Gate(terms) => engine.leave_gate(terms.weight),
-            Issuer::Scheduler(grant) => {
-                engine.locked(|scheduler, id, step| scheduler.release(id, grant, step));
-            }
+            Issuer::Scheduler(Grant::Permits(key, terms)) => engine.release(key, terms),
+            Issuer::Scheduler(grant) => engine.lock().release(grant),
         }
     }
 }

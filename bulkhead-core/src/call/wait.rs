@@ -4,11 +4,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use pin_project_lite::pin_project;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use crate::engine::Engine;
-use crate::engine::scheduler::{Collected, Progress};
+use crate::engine::scheduler::{Collected, Grant, Progress};
 use crate::util::shared::Shared;
 use crate::util::sync::ignore_panic;
 use crate::values::rejected::{Reason, Refusal};
@@ -17,14 +18,12 @@ pub(crate) struct Wait {
     pub(super) engine: Shared<Engine>,
     waiter: usize,
     stage: Stage,
-    deadline: Option<Box<Deadline>>,
+    deadline: Option<Pin<Box<Deadline>>>,
 }
 
 #[derive(PartialEq, Eq)]
 enum Stage {
     NeedsWaker,
-    /// In this very poll, so the scheduler wakes it for any verdict.
-    QueuedWithWaker,
     HasWaker,
     Over,
 }
@@ -34,14 +33,14 @@ impl Wait {
     pub(crate) fn new(
         engine: Shared<Engine>,
         waiter: usize,
-        deadline: Option<Box<Deadline>>,
+        deadline: Option<Pin<Box<Deadline>>>,
         has_waker: bool,
     ) -> Self {
         Self {
             engine,
             waiter,
             stage: if has_waker {
-                Stage::QueuedWithWaker
+                Stage::HasWaker
             } else {
                 Stage::NeedsWaker
             },
@@ -63,9 +62,9 @@ impl Wait {
                 engine.locked(|scheduler, id, step| scheduler.miss_deadline(id, waiter, step)),
             );
         }
-        while self.stage != Stage::QueuedWithWaker {
+        loop {
             let mut spare = (self.stage == Stage::NeedsWaker).then(|| cx.waker().clone());
-            let progress = self.engine.locked_without_gate(|scheduler, id| {
+            let progress = self.engine.lock().run_without_gate(|scheduler, id| {
                 scheduler.poll(id, self.waiter, cx.waker(), &mut spare)
             });
             if let Some(spare) = spare {
@@ -81,10 +80,38 @@ impl Wait {
             }
         }
         self.stage = Stage::HasWaker;
+        self.poll_deadline(cx)
+    }
+
+    /// Ends a wait that ended well and that nobody follows, for less than `poll` would take.
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "keeps the grant in registers")]
+    pub(super) fn pick_up(&mut self) -> Option<Grant> {
+        let must_be_on_time = matches!(&self.deadline, Some(due) if due.starts_by.is_some());
+        if self.stage != Stage::HasWaker || must_be_on_time || self.engine.observers.hear_calls() {
+            return None;
+        }
+        let mut locked = self.engine.lock();
+        let (scheduler, id) = locked.shortcuts()?;
+        let grant = scheduler.pick_up(id, self.waiter)?;
+        self.stage = Stage::Over;
+        Some(grant)
+    }
+
+    #[inline]
+    pub(super) fn has_deadline(&self) -> bool {
+        self.deadline.is_some()
+    }
+
+    /// Enough of a poll if the scheduler has just been given its waker.
+    pub(super) fn poll_deadline(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Collected, Refusal>> {
         let Some(deadline) = &mut self.deadline else {
             return Poll::Pending;
         };
-        let reason = ready!(deadline.poll(cx));
+        let reason = ready!(deadline.as_mut().poll(cx));
         Poll::Ready(self.give_up(reason))
     }
 
@@ -96,29 +123,38 @@ impl Wait {
 }
 
 impl Drop for Wait {
+    #[inline]
     fn drop(&mut self) {
         if self.stage != Stage::Over {
-            (self.engine).locked(|scheduler, id, step| scheduler.cancel(id, self.waiter, step));
+            cancel(&self.engine, self.waiter);
         }
     }
 }
 
-pub(crate) struct Deadline {
-    /// The end of the wait. As far as `max_wait` goes, an earlier grant may be collected at any time.
-    due: Instant,
-    /// The call's own deadline, by which it must also have collected.
-    starts_by: Option<Instant>,
-    /// Started at the first poll, so that a place can be taken outside a runtime.
-    timer: Option<Pin<Box<Sleep>>>,
+#[inline(never)]
+fn cancel(engine: &Engine, waiter: usize) {
+    engine.locked(|scheduler, id, step| scheduler.cancel(id, waiter, step));
+}
+
+pin_project! {
+    pub(crate) struct Deadline {
+        // The end of the wait. As far as `max_wait` goes, an earlier grant may be collected at any time.
+        due: Instant,
+        // The call's own deadline, by which it must also have collected.
+        starts_by: Option<Instant>,
+        // Started at the first poll, so that a place can be taken outside a runtime.
+        #[pin]
+        timer: Option<Sleep>,
+    }
 }
 
 impl Deadline {
-    pub(super) fn new(due: Instant, starts_by: Option<Instant>) -> Self {
-        Self {
+    pub(super) fn new(due: Instant, starts_by: Option<Instant>) -> Pin<Box<Self>> {
+        Box::pin(Self {
             due,
             starts_by,
             timer: None,
-        }
+        })
     }
 
     fn is_too_late_to_start(&self) -> bool {
@@ -126,16 +162,18 @@ impl Deadline {
             .is_some_and(|moment| moment <= Instant::now())
     }
 
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Reason> {
-        if self.timer.is_none() && Handle::try_current().is_err() {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reason> {
+        let mut this = self.project();
+        if this.timer.is_none() && Handle::try_current().is_err() {
             return Poll::Ready(Reason::Closed);
         }
         // Tokio panics if its timers are disabled or shut down, and has no way to ask first.
         let polled = catch_unwind(AssertUnwindSafe(|| {
-            let timer = self
-                .timer
-                .get_or_insert_with(|| Box::pin(sleep_until(self.due)));
-            timer.as_mut().poll(cx).map(|()| Reason::TimedOut)
+            if this.timer.is_none() {
+                this.timer.set(Some(sleep_until(*this.due)));
+            }
+            let timer = this.timer.as_pin_mut().expect("it has been started");
+            timer.poll(cx).map(|()| Reason::TimedOut)
         }));
         polled.unwrap_or(Poll::Ready(Reason::Closed))
     }

@@ -1,9 +1,10 @@
-//! One pool's shared state, and the lock that joins its gate to its scheduler.
+//! One pool's shared state.
 
 pub(crate) mod effects;
 pub(crate) mod gate;
 pub(crate) mod key;
 pub(crate) mod limiter;
+pub(crate) mod locked;
 pub(crate) mod observers;
 pub(crate) mod request;
 pub(crate) mod scheduler;
@@ -12,21 +13,24 @@ pub(crate) mod threads;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Waker;
 
 use once_cell::sync::OnceCell;
 
 use self::effects::{Effects, Step};
-use self::gate::{Gate, LastReading};
+use self::gate::Gate;
 use self::limiter::FleetShare;
+use self::locked::{Locked, State};
 use self::observers::{Interest, Observer, Observers, Trace};
-use self::request::Request;
-use self::scheduler::{Member, MemberId, OWNER, Scheduler};
+use self::request::{Request, Terms};
+use self::scheduler::{Grant, KeyId, Member, MemberId, OWNER, Scheduler};
 use self::threads::Threads;
 use crate::settings::Spec;
 use crate::settings::limits::Limits;
 use crate::util::clock::Clock;
 use crate::util::shared::{Name, Shared};
-use crate::util::sync::{Mutex, lock};
+use crate::util::striped::OwnCacheLine;
+use crate::util::sync::{Mutex, MutexGuard, ignore_panic, unpoisoned};
 use crate::values::rejected::{Reason, Refusal, Rejected};
 use crate::values::stats::Stats;
 
@@ -43,7 +47,7 @@ pub(crate) struct Engine {
     /// A copy of `State::parent` from when that can no longer change, to spare a member its own lock.
     settled_parent: OnceCell<Membership>,
     /// A member's is taken before its parent's. A parent has no parent, so there is no cycle.
-    state: Mutex<State>,
+    state: OwnCacheLine<Mutex<State>>,
 }
 
 // Foreign code never runs while the state is being changed.
@@ -53,39 +57,8 @@ impl RefUnwindSafe for Engine {}
 /// A parent, and a pool's id in its scheduler.
 type Membership = (Shared<Engine>, MemberId);
 
-struct State {
-    seen: LastReading,
-    /// A member's own gate stays shut, and its own scheduler is idle.
-    parent: Option<Membership>,
-    scheduler: Scheduler,
-}
-
 /// A pool cannot change its parent once it has been used.
 pub(crate) struct AlreadyUsed;
-
-impl State {
-    #[inline]
-    fn operate<R>(
-        &mut self,
-        gate: &Gate,
-        id: MemberId,
-        effects: &mut Effects,
-        operation: impl FnOnce(&mut Scheduler, MemberId, &mut Step<'_>) -> R,
-    ) -> R {
-        let clock = Clock::default();
-        let step = &mut Step { clock, effects };
-        if let Some(traffic) = gate.shut(&mut self.seen) {
-            self.scheduler.absorb(&traffic, step);
-        }
-        let result = operation(&mut self.scheduler, id, step);
-        gate.instruct(&mut self.seen, self.scheduler.conclude(id, step));
-        result
-    }
-
-    fn count_refusals(&mut self, gate: &Gate) {
-        (self.scheduler).absorb_refusals(gate.new_refusals(&mut self.seen));
-    }
-}
 
 impl Engine {
     /// A pool that takes no calls until it is configured.
@@ -106,30 +79,18 @@ impl Engine {
             observers,
             last_call_queued: AtomicBool::new(false),
             settled_parent: OnceCell::new(),
-            state: Mutex::new(state),
+            state: OwnCacheLine(Mutex::new(state)),
         }
     }
 
-    /// Locks the state that this pool is scheduled in: its own, or its parent's.
     #[inline]
-    fn with_state<R>(&self, visit: impl FnOnce(&mut State, &Gate, MemberId) -> R) -> R {
-        let (engine, mut id) = match self.settled_parent.get() {
-            Some((parent, id)) => (&**parent, *id),
-            None => (self, OWNER),
-        };
-        let mut own = lock(&engine.state);
-        let mut parents;
-        let (state, gate) = if let Some(membership @ (parent, member)) = &own.parent {
-            (parents, id) = (lock(&parent.state), *member);
-            if parents.scheduler.is_settled(id) {
-                // Only the holder of this pool's own lock gets here, so this never waits.
-                self.settled_parent.get_or_init(|| membership.clone());
-            }
-            (&mut *parents, &parent.gate)
-        } else {
-            (&mut *own, &engine.gate)
-        };
-        visit(state, gate, id)
+    pub(crate) fn lock(&self) -> Locked<'_> {
+        Locked::new(self)
+    }
+
+    /// Its own, even if it is a member.
+    fn own_state(&self) -> MutexGuard<'_, State> {
+        unpoisoned(self.state.0.lock())
     }
 
     /// Runs one operation under the lock, and then its effects.
@@ -138,7 +99,7 @@ impl Engine {
         &self,
         operation: impl FnOnce(&mut Scheduler, MemberId, &mut Step<'_>) -> R,
     ) -> R {
-        self.locked_with(&mut Effects::default(), operation)
+        self.lock().run(operation)
     }
 
     /// For a caller that holds a lock of its own, and so runs the effects later.
@@ -148,24 +109,8 @@ impl Engine {
         effects: &mut Effects,
         operation: impl FnOnce(&mut Scheduler, MemberId, &mut Step<'_>) -> R,
     ) -> R {
-        self.with_state(|state, gate, id| state.operate(gate, id, effects, operation))
-    }
-
-    /// Runs an operation that neither reads nor changes who holds or waits for permits.
-    #[inline]
-    pub(crate) fn locked_without_gate<R>(
-        &self,
-        operation: impl FnOnce(&mut Scheduler, MemberId) -> R,
-    ) -> R {
-        let effects = &mut Effects::default();
-        self.with_state(|state, gate, id| {
-            let result = operation(&mut state.scheduler, id);
-            if state.scheduler.has_limiters() {
-                // They hear of every change, and this may have changed a counter.
-                state.operate(gate, id, effects, |_, _, _| ());
-            }
-            result
-        })
+        self.lock()
+            .visit(|state, gate, id| state.operate(gate, id, effects, operation))
     }
 
     /// Gives back permits that the gate admitted.
@@ -174,6 +119,22 @@ impl Engine {
         if self.gate.leave(weight) {
             self.tell_scheduler();
         }
+    }
+
+    /// Gives back what the scheduler granted.
+    #[inline(never)]
+    pub(crate) fn release(&self, key: KeyId, terms: Terms) {
+        let (mut locked, mut waker) = (self.lock(), None);
+        if let Some((scheduler, id)) = locked.shortcuts() {
+            if scheduler.release_calmly(id, key, terms.weight) {
+                return;
+            }
+            if key == KeyId::NONE && terms.weight == 1 && scheduler.pass_on(id, &mut waker) {
+                drop(locked);
+                return ignore_panic(|| waker.map_or((), Waker::wake));
+            }
+        }
+        locked.release(Grant::Permits(key, terms));
     }
 
     /// Taking the lock is enough: that absorbs what the gate released, serves the waiters, and gives
@@ -244,18 +205,19 @@ impl Engine {
 
     pub(crate) fn stats(&self) -> Stats {
         let effects = &mut Effects::default();
-        self.with_state(|state, gate, id| {
+        self.lock().visit(|state, gate, id| {
             state.count_refusals(gate);
             state.operate(gate, id, effects, |scheduler, id, _| scheduler.stats(id))
         })
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        self.with_state(|state, _, id| state.scheduler.limits(id))
+        self.lock().visit(|state, _, id| state.scheduler.limits(id))
     }
 
     pub(crate) fn fleet_share(&self) -> Option<FleetShare> {
-        self.with_state(|state, _, id| state.scheduler.fleet_share(id, &Clock::default()))
+        self.lock()
+            .visit(|state, _, id| state.scheduler.fleet_share(id, &Clock::default()))
     }
 
     /// Sets the limits of this pool and of all that share its scheduler, in one step.
@@ -288,26 +250,28 @@ impl Engine {
         parents_limits: Limits,
         effects: &mut Effects,
     ) -> Result<(), AlreadyUsed> {
-        let own = &mut *lock(&self.state);
+        let own = &mut *self.own_state();
         let leave = |scheduler: &mut Scheduler, id, step: &mut Step<'_>| {
             scheduler.remove_member(id, step).ok_or(AlreadyUsed)
         };
         let member = if let Some((old, id)) = &own.parent {
-            lock(&old.state).operate(&old.gate, *id, effects, leave)?
+            old.own_state().operate(&old.gate, *id, effects, leave)?
         } else {
             own.count_refusals(&self.gate);
             own.operate(&self.gate, OWNER, effects, leave)?
         };
-        let id = lock(&parent.state).operate(&parent.gate, OWNER, effects, |scheduler, _, step| {
-            scheduler.add_member(member, limits, parents_limits, step)
-        });
+        let id = parent
+            .own_state()
+            .operate(&parent.gate, OWNER, effects, |scheduler, _, step| {
+                scheduler.add_member(member, limits, parents_limits, step)
+            });
         own.parent = Some((parent.clone(), id));
         Ok(())
     }
 
     #[allow(dead_code, reason = "only some features ask")]
     pub(crate) fn parent(&self) -> Option<Shared<Self>> {
-        let state = lock(&self.state);
+        let state = self.own_state();
         state.parent.as_ref().map(|(parent, _)| parent.clone())
     }
 }

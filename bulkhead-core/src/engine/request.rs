@@ -23,7 +23,7 @@ pub(crate) enum Mode {
 
 /// What a call is judged by, and what its permit remembers in order to grow. It is two words, so
 /// that it travels in registers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Terms {
     /// At least 1 in a request. A permit can shrink to 0.
     pub(crate) weight: usize,
@@ -35,6 +35,12 @@ pub(crate) struct Terms {
 const NO_KEY_LIMIT: u64 = u64::MAX >> 8;
 
 impl Terms {
+    /// Weight 1, and nothing else.
+    pub(crate) const PLAIN: Self = Self {
+        weight: 1,
+        others: 0,
+    };
+
     #[inline]
     pub(crate) fn new(weight: usize, priority: i8, key_max: Option<usize>) -> Self {
         let key_max = match key_max {
@@ -90,6 +96,12 @@ impl Request<'_> {
             mode,
             site,
         }
+    }
+
+    /// Whether it has weight 1, and nothing else.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.key.is_none() && self.terms == Terms::PLAIN && self.deadline.is_none()
     }
 
     /// The key as it was printed.

@@ -114,7 +114,7 @@ impl Claim {
     /// one, which is not the empty string. A pool stores a key only while it has holders or waiters.
     #[inline]
     pub fn key(mut self, key: impl Display) -> Self {
-        self.key.insert(Key::default()).fill(format_args!("{key}"));
+        self.key = Some(Key::new(format_args!("{key}")));
         self
     }
 
@@ -169,8 +169,10 @@ impl Claim {
         {
             return Entry::plain(self.engine, self.weight, mode, self.site);
         }
+        // Apart from the claim, so that the rest of that need not be in memory.
+        let key = self.key;
         let request = Request {
-            key: self.key.as_ref(),
+            key: key.as_ref(),
             terms: Terms::new(self.weight, self.priority, self.key_max),
             deadline: self.deadline,
             mode,

@@ -94,7 +94,7 @@ impl Pool {
         let family = self.family();
 
         let (mut holders, mut waiters) = (Oldest::default(), Oldest::default());
-        let mut keys = BTreeMap::<Text, (Sum, usize)>::new();
+        let mut keys = BTreeMap::<String, (Sum, usize)>::new();
         for member in &family {
             let Some(tracker) = Tracker::of(member) else {
                 continue;
@@ -103,7 +103,7 @@ impl Pool {
             holders.merge(&member.pool, excerpt.holders);
             waiters.merge(&member.pool, excerpt.waiters);
             for (key, load) in excerpt.keys {
-                let total = keys.entry(key).or_default();
+                let total = keys.entry(printed(&key)).or_default();
                 *total = (total.0 + load.in_use, total.1 + load.queued);
             }
         }
@@ -119,7 +119,9 @@ impl Pool {
 
     /// The observers of this pool and of its members.
     fn family(&self) -> Vec<Arc<Observers>> {
-        (self.engine()).locked_without_gate(|scheduler, id| scheduler.observers_within(id))
+        self.engine()
+            .lock()
+            .run_without_gate(|scheduler, id| scheduler.observers_within(id))
     }
 
     /// The first of a snapshot's holders, without the cost of the rest.
@@ -173,13 +175,13 @@ impl<'a> Oldest<'a> {
     }
 }
 
-fn busiest(keys: BTreeMap<Text, (Sum, usize)>) -> Vec<TrackedKey> {
+fn busiest(keys: BTreeMap<String, (Sum, usize)>) -> Vec<TrackedKey> {
     let mut keys = Vec::from_iter(keys);
     keys.sort_by_key(|&(_, load)| Reverse(load));
-    let keys = keys.iter().map(|(key, (in_use, queued))| TrackedKey {
-        key: printed(key),
-        in_use: clamped(*in_use),
-        queued: *queued,
+    let keys = keys.into_iter().map(|(key, (in_use, queued))| TrackedKey {
+        key,
+        in_use: clamped(in_use),
+        queued,
     });
     keys.take(MOST_ENTRIES).collect()
 }

@@ -44,6 +44,11 @@ impl Limits {
     pub(crate) fn capacity(&self) -> usize {
         self.max.min(MOST_PERMITS)
     }
+
+    /// `max_wait`, if it is short enough for a timer.
+    pub(crate) fn timed_wait(&self) -> Option<Duration> {
+        self.max_wait.filter(|&wait| wait <= LONGEST_TIMER)
+    }
 }
 
 /// Whether `weight` more stays within `limit`. After a shrink, `used` may be above it.

@@ -180,7 +180,9 @@ impl Row {
             address: std::ptr::from_ref(&*engine).addr(),
             nth: None,
             parent: engine.parent().map(|parent| String::clone(&parent.name)),
-            is_parent: engine.locked_without_gate(|scheduler, id| scheduler.is_parent(id)),
+            is_parent: engine
+                .lock()
+                .run_without_gate(|scheduler, id| scheduler.is_parent(id)),
             is_private: !engine.is_global,
             is_configured: limits.takes_calls,
             stats: engine.stats(),

@@ -2,7 +2,7 @@
 //!
 //! A value has one [`Links`] for each list that it can be in, and each operation is told which.
 
-use std::iter;
+use std::{iter, mem};
 
 use slab::Slab;
 
@@ -44,9 +44,33 @@ pub(crate) struct Links {
 }
 
 impl Links {
+    pub(crate) const NONE: Self = Self {
+        previous: Link::NONE,
+        next: Link::NONE,
+    };
+
+    #[inline]
+    pub(crate) fn previous(self) -> Option<usize> {
+        self.previous.get()
+    }
+
+    pub(crate) fn make_first(&mut self) {
+        self.previous = Link::NONE;
+    }
+
+    #[inline]
+    pub(crate) fn set_previous(&mut self, id: usize) {
+        self.previous = Link::to(id);
+    }
+
     #[inline]
     pub(crate) fn next(self) -> Option<usize> {
         self.next.get()
+    }
+
+    #[inline]
+    pub(crate) fn set_next(&mut self, id: usize) {
+        self.next = Link::to(id);
     }
 }
 
@@ -91,6 +115,19 @@ impl Chain {
         self.last = Link::to(id);
     }
 
+    /// Half of `push`, on a list that is not empty. The caller must link the old last value, which
+    /// this returns, with the new one.
+    #[inline]
+    pub(crate) fn append(&mut self, id: usize) -> usize {
+        mem::replace(&mut self.last, Link::to(id)).0 as usize
+    }
+
+    /// Takes all values before this one off the list. The caller must `make_first` its links.
+    #[inline]
+    pub(crate) fn start_at(&mut self, id: usize) {
+        self.first = Link::to(id);
+    }
+
     /// Takes a value off this list, which it must be on. It stays in the slab.
     #[inline]
     pub(crate) fn unlink<T>(
@@ -125,12 +162,15 @@ impl Chain {
     }
 }
 
-/// Removes a value, and gives back the memory of a large slab with its last one.
+/// Gives back the memory of a large slab that has lost its last value.
 #[inline]
-pub(crate) fn remove_and_shrink<T>(slab: &mut Slab<T>, id: usize) -> T {
-    let value = slab.remove(id);
+pub(crate) fn shrink_if_empty<T>(slab: &mut Slab<T>) {
     if slab.is_empty() && slab.capacity() > KEPT_WHEN_IDLE {
-        *slab = Slab::new();
+        free(slab);
     }
-    value
+}
+
+#[cold]
+fn free<T>(slab: &mut Slab<T>) {
+    *slab = Slab::new();
 }

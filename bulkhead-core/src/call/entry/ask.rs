@@ -1,7 +1,9 @@
-//! Every call that the gate does not decide alone and unobserved.
+//! Asking for a permit: every call that the gate does not decide alone and unobserved.
 
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::Waker;
+
+use tokio::time::Instant;
 
 use super::{Entry, ScopedEntry, State};
 use crate::call::permit::Permit;
@@ -9,16 +11,15 @@ use crate::call::wait::{Deadline, Wait};
 use crate::engine::Engine;
 use crate::engine::gate::Answer;
 use crate::engine::key::Key;
+use crate::engine::locked::Locked;
 use crate::engine::request::{Mode, Request, Site};
-use crate::engine::scheduler::{Admission, Collected};
+use crate::engine::scheduler::{Admission, Grant};
 use crate::util::clock::Clock;
 use crate::util::shared::Shared;
-use crate::util::sync::ignore_panic;
-use crate::values::rejected::{Reason, Refusal, Rejected};
 
 /// Where a call's state goes. Each state is built there, because moving one that was just written
 /// stalls the processor.
-trait Destination {
+pub(super) trait Destination {
     type Output;
 
     fn put(self, state: State<'static>) -> Self::Output;
@@ -77,19 +78,6 @@ impl Entry {
     pub(super) fn past_gate(engine: Shared<Engine>, weight: usize, mode: Mode, site: Site) -> Self {
         ask_plainly(NewEntry, engine, weight, mode, site)
     }
-
-    /// Rejects a call that has not been rejected already, and gives up what it holds.
-    pub(crate) fn refuse(&mut self, reason: Reason) {
-        if let State::Waiting(wait) = &mut *self.0 {
-            let (engine, end) = (wait.engine.clone(), wait.give_up(reason));
-            self.end_wait(engine, end);
-        }
-        let rejected: Rejected = match self.take() {
-            Ok(permit) => permit.engine.reject(reason),
-            Err(rejected) => rejected,
-        };
-        *self.0 = State::Rejected(rejected);
-    }
 }
 
 impl ScopedEntry<'_> {
@@ -97,54 +85,6 @@ impl ScopedEntry<'_> {
     #[cold]
     pub(super) fn go_past_gate(&mut self, engine: Shared<Engine>, site: Site) {
         ask_plainly(self, engine, 1, Mode::AtFirstPoll, site);
-    }
-
-    /// Ready once the call is admitted or rejected, whatever delay or yield is still to come.
-    #[inline(always)]
-    pub(super) fn poll_decision(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if let State::Unasked(ref engine, weight, site) = *self.0 {
-            let (engine, mut waker) = (engine.clone(), Some(cx.waker().clone()));
-            // What is overwritten must own nothing.
-            if let Shared::Counted(_) = engine {
-                self.release_otherwise();
-            }
-            ask_scheduler(
-                &mut *self,
-                engine,
-                &Request::plain(weight, Mode::Wait, site),
-                &mut waker,
-            );
-            if waker.is_some() {
-                ignore_panic(|| drop(waker));
-            }
-        }
-        if let State::Waiting(wait) = &mut *self.0 {
-            let end = ready!(wait.poll(cx));
-            let engine = wait.engine.clone();
-            self.end_wait(engine, end);
-        }
-        Poll::Ready(())
-    }
-
-    #[inline(always)]
-    fn end_wait(&mut self, engine: Shared<Engine>, end: Result<Collected, Refusal>) {
-        *self.0 = State::Spent;
-        match end {
-            Ok(Collected {
-                grant,
-                trace,
-                is_delayed,
-            }) => {
-                let trace = engine.admitted(None, grant.weight(), trace);
-                if is_delayed {
-                    return self.put(delayed(Permit::from_scheduler(engine, grant, trace), None));
-                }
-                self.put(State::Admitted(Permit::from_scheduler(
-                    engine, grant, trace,
-                )));
-            }
-            Err(refusal) => self.put(State::Rejected(engine.rejected(refusal))),
-        }
     }
 }
 
@@ -160,6 +100,17 @@ fn ask_plainly<D: Destination>(
     if mode == Mode::AtFirstPoll && engine.last_call_queued() {
         return to.put(State::Unasked(engine, weight, site));
     }
+    ask_now(to, engine, weight, mode, site)
+}
+
+#[inline(never)]
+fn ask_now<D: Destination>(
+    to: D,
+    engine: Shared<Engine>,
+    weight: usize,
+    mode: Mode,
+    site: Site,
+) -> D::Output {
     let call = &Request::plain(weight, mode, site);
     if engine.observers.hear_calls() {
         ask(to, engine, call)
@@ -194,15 +145,52 @@ fn ask<D: Destination>(to: D, engine: Shared<Engine>, call: &Request<'_>) -> D::
     }
 }
 
-#[inline(never)]
-fn ask_scheduler<D: Destination>(
+/// If the call queues, it takes `waker` along.
+#[inline(always)]
+pub(super) fn ask_scheduler<D: Destination>(
     to: D,
     engine: Shared<Engine>,
     call: &Request<'_>,
     waker: &mut Option<Waker>,
 ) -> D::Output {
-    let (has_waker, mut deadline, mut is_delayed) = (waker.is_some(), None, false);
-    let admission = engine.locked(|scheduler, id, step| {
+    let (has_waker, is_observed) = (waker.is_some(), engine.observers.hear_calls());
+    let mut locked = engine.lock();
+    if let Some((scheduler, id)) = locked.shortcuts() {
+        if !is_observed && call.is_plain() {
+            if let Some((waiter, due)) = scheduler.join(id, call.mode, waker) {
+                drop(locked);
+                engine.note_whether_queued(true);
+                let deadline = due.map(|due| Deadline::new(due, None));
+                return to.put(State::Waiting(Wait::new(
+                    engine, waiter, deadline, has_waker,
+                )));
+            }
+        }
+        if let Some(key) = scheduler.admit_calmly(id, call) {
+            drop(locked);
+            engine.note_whether_queued(false);
+            let trace = engine.admitted(Some(call), call.weight(), None);
+            let grant = Grant::Permits(key, call.terms);
+            return to.put(State::Admitted(Permit::from_scheduler(
+                engine, grant, trace,
+            )));
+        }
+    }
+    let ruling = admit(locked, call, waker);
+    follow(to, engine, call, &ruling, has_waker)
+}
+
+/// All that the scheduler says of a new call.
+struct Ruling {
+    admission: Admission,
+    deadline: Option<Instant>,
+    is_delayed: bool,
+}
+
+#[inline(never)]
+fn admit(locked: Locked<'_>, call: &Request<'_>, waker: &mut Option<Waker>) -> Ruling {
+    let (mut deadline, mut is_delayed) = (None, false);
+    let admission = locked.run(|scheduler, id, step| {
         let admission = scheduler.admit(id, call, waker, step);
         match admission {
             Admission::Queued(waiter) => deadline = scheduler.deadline(id, waiter),
@@ -210,10 +198,26 @@ fn ask_scheduler<D: Destination>(
         }
         admission
     });
+    Ruling {
+        admission,
+        deadline,
+        is_delayed,
+    }
+}
+
+#[inline(never)]
+fn follow<D: Destination>(
+    to: D,
+    engine: Shared<Engine>,
+    call: &Request<'_>,
+    ruling: &Ruling,
+    has_waker: bool,
+) -> D::Output {
+    let admission = &ruling.admission;
     engine.note_whether_queued(matches!(admission, Admission::Queued(_)));
-    match admission {
+    match *admission {
         Admission::Queued(waiter) => {
-            let deadline = deadline.map(|due| Box::new(Deadline::new(due, call.deadline)));
+            let deadline = ruling.deadline.map(|due| Deadline::new(due, call.deadline));
             to.put(State::Waiting(Wait::new(
                 engine, waiter, deadline, has_waker,
             )))
@@ -222,7 +226,7 @@ fn ask_scheduler<D: Destination>(
         Admission::Running(_) | Admission::LetThrough => {
             let grant = admission.grant(call);
             let trace = engine.admitted(Some(call), grant.weight(), None);
-            if is_delayed && call.can_wait() {
+            if ruling.is_delayed && call.can_wait() {
                 return to.put(delayed(
                     Permit::from_scheduler(engine, grant, trace),
                     call.key,
@@ -236,7 +240,7 @@ fn ask_scheduler<D: Destination>(
 }
 
 #[cold]
-fn delayed(permit: Permit, key: Option<&Key>) -> State<'static> {
+pub(super) fn delayed(permit: Permit, key: Option<&Key>) -> State<'static> {
     match permit.delay(key) {
         Some(delay) => State::Delayed(Box::new((Some(permit), delay))),
         None => State::Admitted(permit),

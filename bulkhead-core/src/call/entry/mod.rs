@@ -1,7 +1,7 @@
 //! The one admission path. The attribute, the `Pool` methods and the tower layer all come here.
 //!
 //! What the gate decides for a plain call costs a few nanoseconds, so those two cases are inlined
-//! into the caller and own nothing that needs dropping. All others are kept out of line, in `ask`.
+//! into the caller and own nothing that needs dropping. All others are kept out of line.
 
 #![expect(
     clippy::inline_always,
@@ -9,6 +9,7 @@
 )]
 
 mod ask;
+mod queued;
 
 use std::fmt;
 use std::mem::{self, ManuallyDrop};
@@ -44,6 +45,8 @@ enum State<'a> {
     Passed(&'a Engine, usize),
     /// Refused by a global pool's gate, with the pool's name.
     Full(&'static String),
+    /// The permit or the rejection was taken out.
+    Spent,
     /// Likely to queue. It asks the scheduler when polled, and so can bring its waker along.
     Unasked(Shared<Engine>, usize, Site),
     Admitted(Permit),
@@ -53,8 +56,6 @@ enum State<'a> {
     Waiting(Wait),
     /// Admitted, and held up by a limiter before its body may start.
     Delayed(Box<(Option<Permit>, Delay)>),
-    /// The permit or the rejection was taken out.
-    Spent,
 }
 
 impl<'a> From<State<'a>> for ScopedEntry<'a> {
@@ -224,6 +225,14 @@ impl<'a> ScopedEntry<'a> {
     #[inline(never)]
     fn poll_otherwise(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         ready!(self.poll_decision(cx));
+        match *self.0 {
+            State::Admitted(_) => Poll::Ready(true),
+            _ => self.poll_yield_or_delay(cx),
+        }
+    }
+
+    #[inline(never)]
+    fn poll_yield_or_delay(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         match &mut *self.0 {
             State::Full(_) | State::Rejected(_) => {
                 if spend_budget() {
@@ -317,6 +326,12 @@ impl<'a> ScopedEntry<'a> {
 
     #[inline(never)]
     fn release_otherwise(&mut self) {
+        if let State::Admitted(permit) = &*self.0 {
+            if let Some((engine, key, terms)) = permit.bare() {
+                self.overwrite(State::Spent);
+                return engine.release(key, terms);
+            }
+        }
         *self.0 = State::Spent;
     }
 }

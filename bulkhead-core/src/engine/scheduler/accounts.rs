@@ -72,7 +72,6 @@ impl Scheduler {
         match grant {
             Grant::LetThrough => self.remove_weightless(id, None),
             Grant::Permits(key, Terms { weight: 0, .. }) => self.remove_weightless(id, Some(key)),
-            Grant::Permits(KeyId::NONE, terms) if self.pass_on(id, terms.weight, step) => return,
             Grant::Permits(key, terms) => self.give_back(id, key, terms.weight),
         }
         self.settle(id, step);
@@ -92,7 +91,7 @@ impl Scheduler {
         self.take_for_pool(id, weight);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_for_pool(&mut self, id: MemberId, weight: usize) {
         let member = &mut self.members[id];
         let loan = (id != OWNER).then(|| member.loan(weight));
@@ -131,8 +130,7 @@ impl Scheduler {
         member.weightless -= 1;
         self.totals.weightless -= 1;
         if let Some(key) = key {
-            member.queue.keys.state(key).weightless -= 1;
-            member.queue.keys.forget_if_idle(key);
+            member.queue.keys.change(key, |state| state.weightless -= 1);
         }
     }
 

@@ -41,7 +41,6 @@ impl Admission {
 impl Scheduler {
     /// If the call queues, it takes `waker` along.
     #[inline(always)]
-    #[expect(clippy::inline_always, reason = "keeps the answer out of memory")]
     pub(crate) fn admit(
         &mut self,
         id: MemberId,
@@ -50,7 +49,7 @@ impl Scheduler {
         step: &mut Step<'_>,
     ) -> Admission {
         self.catch_up_with_time(id, step);
-        let key = self.members[id].queue.keys.intern(call.key);
+        let (key, _) = self.members[id].queue.keys.intern(call.key);
         let (terms, clock) = (call.terms, &step.clock);
         if self.has_limiters() || call.deadline.is_some() {
             if let Some(refusal) = self.screen(id, key, call, clock) {
@@ -178,7 +177,7 @@ impl Scheduler {
             || !matches!(room, Room::FreePlace)
             || member.observers.hear_calls();
         let extras = has_extras.then(|| Box::new(member.extras(call, room, clock)));
-        let waiter = Waiter::new(key, call, waker, extras);
+        let waiter = Waiter::new(key, call.terms, call.mode, waker, extras);
         let (waiter, is_at_the_back) = member.queue.push(waiter, clock);
         self.totals.waiters += 1;
         if let Room::Displacing(victim) = room {
@@ -199,7 +198,7 @@ impl Member {
     }
 
     fn extras(&self, call: &Request<'_>, room: Room, clock: &Clock) -> Extras {
-        let max_wait = self.limits.max_wait.filter(|&wait| wait <= LONGEST_TIMER);
+        let max_wait = self.limits.timed_wait();
         let own = call
             .deadline
             .filter(|&due| due - clock.now() <= LONGEST_TIMER);

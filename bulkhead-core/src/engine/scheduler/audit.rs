@@ -8,7 +8,11 @@ use crate::settings::limits::Sum;
 const SMALL: usize = 128;
 
 impl Scheduler {
-    pub(super) fn audit_now_and_then(&mut self) {
+    #[inline]
+    pub(super) fn audit_if_debugging(&mut self) {
+        if !cfg!(any(debug_assertions, test)) {
+            return;
+        }
         let left = self.until_audit.checked_sub(1);
         self.until_audit = left.unwrap_or_else(|| self.audit().saturating_sub(SMALL));
     }

@@ -57,7 +57,7 @@ impl BusyKey {
             weightless: 0,
             line: None,
         },
-        text: Text::new_const(),
+        text: Text::EMPTY,
     };
 }
 
@@ -71,33 +71,39 @@ pub(super) struct Keys {
 
 impl Keys {
     /// Finds or adds a key. The caller must make it busy or call `forget_if_idle`.
-    #[inline]
-    pub(super) fn intern(&mut self, key: Option<&Key>) -> KeyId {
-        key.map_or(KeyId::NONE, |key| self.find_or_add(key))
+    #[inline(always)]
+    pub(super) fn intern(&mut self, key: Option<&Key>) -> (KeyId, &mut KeyState) {
+        let Some(key) = key else {
+            return (KeyId::NONE, &mut self.keyless);
+        };
+        let busy = self.find_or_add(key);
+        (busy.id, &mut busy.state)
     }
 
-    fn find_or_add(&mut self, key: &Key) -> KeyId {
+    fn find_or_add(&mut self, key: &Key) -> &mut BusyKey {
         let mut id = KeyId::first_for(key.hash);
         let (hash, mut collides) = (id.table_hash(), false);
-        let is_it = |busy: &BusyKey| {
+        let found = self.table.find_bucket_index(hash, |busy| {
             let has_hash = busy.id.table_hash() == hash;
             collides |= has_hash;
-            has_hash && busy.text == key.text
-        };
-        if let Ok(found) = self.table.find_entry(hash, is_it) {
-            self.recent = found.bucket_index();
-            return found.get().id;
+            has_hash && *busy.text == *key.text
+        });
+        if let Some(bucket) = found {
+            self.recent = bucket;
+            return self
+                .table
+                .get_bucket_mut(bucket)
+                .expect("it was just found");
         }
         while collides && self.table.find(hash, |busy| busy.id == id).is_some() {
             id.0 += KeyId::ORDINAL;
         }
-        let mut added =
-            (self.table).insert_unique(hash, BusyKey::BLANK, |busy| busy.id.table_hash());
-        // Filled where it stands: moving what was just written stalls the processor.
-        added.get_mut().id = id;
-        added.get_mut().text.extend_from_slice(&key.text);
+        let added = (self.table).insert_unique(hash, BusyKey::BLANK, |busy| busy.id.table_hash());
         self.recent = added.bucket_index();
-        id
+        // Filled where it stands: moving what was just written stalls the processor.
+        let added = added.into_mut();
+        (added.id, added.text) = (id, key.text.clone());
+        added
     }
 
     /// Makes `recent` this key's bucket.
@@ -147,16 +153,32 @@ impl Keys {
 
     #[inline]
     pub(super) fn forget_if_idle(&mut self, id: KeyId) {
-        if id != KeyId::NONE && self.state(id).is_idle() {
-            self.forget_recent();
-        }
+        self.change(id, |_| ());
     }
 
-    fn forget_recent(&mut self) {
-        if let Ok(entry) = self.table.get_bucket_entry(self.recent) {
-            entry.remove();
+    /// Changes a key, and forgets it if that leaves it idle.
+    #[inline(always)]
+    pub(super) fn change<R>(&mut self, id: KeyId, change: impl FnOnce(&mut KeyState) -> R) -> R {
+        if id == KeyId::NONE {
+            return change(&mut self.keyless);
         }
-        // Shrinking only when mostly empty keeps its cost constant per removal.
+        let found = self.table.find_entry(id.table_hash(), |busy| busy.id == id);
+        let Ok(mut entry) = found else {
+            panic!("a key outlives its holders and waiters")
+        };
+        let state = &mut entry.get_mut().state;
+        let result = change(state);
+        if state.is_idle() {
+            entry.remove();
+            if self.table.num_buckets() > KEPT_WHEN_IDLE {
+                self.shrink();
+            }
+        }
+        result
+    }
+
+    /// Shrinking only when mostly empty keeps its cost constant per removal.
+    fn shrink(&mut self) {
         let wanted = (self.table.len() * 2).max(KEPT_WHEN_IDLE / 4);
         if self.table.num_buckets() > wanted * 4 {
             self.table.shrink_to(wanted, |busy| busy.id.table_hash());
@@ -169,9 +191,9 @@ mod tests {
     use super::*;
 
     fn hold(keys: &mut Keys, text: &str) -> KeyId {
-        let text = Text::from_slice(text.as_bytes());
-        let id = keys.intern(Some(&Key { text, hash: 0 }));
-        keys.state(id).held += 1;
+        let text = Text::Long(text.into());
+        let (id, state) = keys.intern(Some(&Key { text, hash: 0 }));
+        state.held += 1;
         id
     }
 

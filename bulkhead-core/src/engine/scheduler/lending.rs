@@ -128,6 +128,10 @@ impl Parent<'_> {
         self.totals.reserved + self.totals.borrowed + self.pool.in_use
     }
 
+    pub(super) fn is_within_total(self) -> bool {
+        self.promised() <= self.pool.limit as Sum
+    }
+
     #[inline]
     fn total(self, clock: &Clock) -> usize {
         let rooms = self.pool.limiters.iter().map(|limiter| limiter.room(clock));

@@ -5,10 +5,21 @@
 //! runs foreign code: each operation is given a [`Step`] for both.
 //!
 //! Between operations, no waiter that could run is still waiting. So every change ends in `serve`.
+//!
+//! `calm` and `steady` have shortcuts for the commonest operations. Each does exactly what the full
+//! operation would, or else changes nothing. None concerns a limiter or a drain, or alters what the
+//! gate may do, so none needs a `Step`. They do not look for permits that were released at the shut
+//! gate: the releaser is on its way to the lock, so its release simply comes later.
+
+#![expect(
+    clippy::inline_always,
+    reason = "a call costs as much as the step, and keeps answers in memory"
+)]
 
 mod accounts;
 mod admit;
 mod audit;
+mod calm;
 mod configure;
 mod drains;
 mod keys;
@@ -18,6 +29,7 @@ mod outside;
 mod queue;
 mod resize;
 mod rules;
+mod steady;
 mod waiting;
 
 use slab::Slab;
@@ -25,8 +37,10 @@ use slab::Slab;
 pub(crate) use self::accounts::Grant;
 use self::accounts::Totals;
 pub(crate) use self::admit::Admission;
+pub(crate) use self::keys::KeyId;
 use self::lending::Borrowers;
 pub(crate) use self::member::Member;
+use self::steady::Steady;
 pub(crate) use self::waiting::{Collected, Progress};
 use super::effects::Step;
 use super::gate::Instructions;
@@ -37,7 +51,10 @@ pub(crate) type MemberId = usize;
 
 pub(crate) const OWNER: MemberId = 0;
 
+/// In this order; see [`Steady`].
+#[repr(C)]
 pub(crate) struct Scheduler {
+    steady: Option<Steady>,
     members: Slab<Member>,
     totals: Totals,
     borrowers: Borrowers,
@@ -55,6 +72,7 @@ impl Scheduler {
             members,
             totals: Totals::default(),
             borrowers: Borrowers::default(),
+            steady: None,
             changed: Vec::new(),
             until_audit: 0,
         }
@@ -80,7 +98,6 @@ impl Scheduler {
 
     /// Ends every operation, and says what the gate may do until the next, if anything.
     #[inline(always)]
-    #[expect(clippy::inline_always, reason = "it is mostly a few comparisons")]
     pub(crate) fn conclude(&mut self, id: MemberId, step: &mut Step<'_>) -> Option<Instructions> {
         if self.has_limiters() {
             self.tell_limiters(id, step);
@@ -88,9 +105,7 @@ impl Scheduler {
         if self.totals.drains > 0 {
             self.forget_abandoned_drain(step);
         }
-        if cfg!(any(debug_assertions, test)) {
-            self.audit_now_and_then();
-        }
+        self.audit_if_debugging();
         self.instructions()
     }
 

@@ -18,7 +18,7 @@ impl Scheduler {
             return Grant::LetThrough;
         }
         let terms = call.terms.with_weight(call.weight().min(MOST_PERMITS));
-        let key = self.members[id].queue.keys.intern(call.key);
+        let (key, _) = self.members[id].queue.keys.intern(call.key);
         self.take(id, key, terms.weight);
         self.serve(id, step);
         Grant::Permits(key, terms)

@@ -68,7 +68,7 @@ impl Rules<'_> {
     }
 
     #[inline]
-    fn key_max(&self, terms: Terms) -> usize {
+    pub(super) fn key_max(&self, terms: Terms) -> usize {
         terms.key_max().unwrap_or(self.member.limits.max_per_key)
     }
 
@@ -170,13 +170,13 @@ impl Rules<'_> {
     }
 
     /// Whether the pool and its parent have the permits for a call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fits_locally(&self, weight: usize, priority: i8) -> bool {
         self.shortage(weight).is_none() && (priority >= 0 || !self.needs_headroom(weight))
     }
 
     /// Which of the pool and its parent lacks the permits.
-    #[inline]
+    #[inline(always)]
     pub(super) fn shortage(&self, weight: usize) -> Option<Reason> {
         if !self.member.has_room(weight) {
             return Some(Reason::Full);

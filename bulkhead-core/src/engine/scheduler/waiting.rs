@@ -9,8 +9,7 @@ use super::queue::Verdict;
 use super::{Grant, Member, MemberId, OWNER, Scheduler};
 use crate::engine::effects::Step;
 use crate::engine::observers::Trace;
-use crate::settings::limits::Sum;
-use crate::util::chain::remove_and_shrink;
+use crate::util::chain::shrink_if_empty;
 use crate::util::clock::Clock;
 use crate::values::rejected::{Reason, Refusal};
 
@@ -71,26 +70,6 @@ impl Scheduler {
             owner.has_room(1) || owner.queue.overdue(clock).is_some()
         };
         while can_advance(&self.members[OWNER], &step.clock) && self.advance(OWNER, step) {}
-    }
-
-    /// A release and the grant that it leads to, in one step, where the two cancel out in every sum:
-    /// in a pool that is exactly full, a call without a key follows another of the same weight.
-    #[inline]
-    pub(super) fn pass_on(&mut self, id: MemberId, weight: usize, step: &mut Step<'_>) -> bool {
-        if id != OWNER || self.totals.waiters < 2 || self.has_members() || self.has_limiters() {
-            return false;
-        }
-        let owner = &mut self.members[OWNER];
-        let is_full = owner.in_use == owner.limit as Sum;
-        let Some(next) = is_full
-            .then(|| owner.queue.unlink_successor(weight))
-            .flatten()
-        else {
-            return false;
-        };
-        owner.tell(next, Verdict::Granted, step);
-        self.totals.waiters -= 1;
-        true
     }
 
     /// Ends the wait of a pool's next waiter. Returns false if that has to go on waiting.
@@ -260,7 +239,8 @@ impl Scheduler {
             self.unlink(id, waiter, false);
         }
         let member = &mut self.members[id];
-        let mut waiter = remove_and_shrink(&mut member.queue.waiters, waiter);
+        let mut waiter = member.queue.waiters.remove(waiter);
+        shrink_if_empty(&mut member.queue.waiters);
         step.effects.discard(waiter.waker.take());
         let grant = match waiter.verdict {
             Some(Verdict::Refused(_)) => return,
@@ -280,7 +260,8 @@ impl Scheduler {
     #[inline]
     fn collect(&mut self, id: MemberId, waiter: usize) -> Result<Collected, Refusal> {
         let member = &mut self.members[id];
-        let mut waiter = remove_and_shrink(&mut member.queue.waiters, waiter);
+        let mut waiter = member.queue.waiters.remove(waiter);
+        shrink_if_empty(&mut member.queue.waiters);
         let grant = match waiter.verdict.expect("its wait has ended") {
             Verdict::Granted => {
                 member.tally.admitted += 1;

@@ -88,7 +88,7 @@ impl Keys {
             hash,
             load: Load::default(),
             place: next_place,
-            text: Text::from_slice(&key.text),
+            text: key.text.clone(),
         };
         let named = entry.or_insert_with(new).into_mut();
         named.load.add(share);

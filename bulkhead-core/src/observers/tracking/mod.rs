@@ -67,12 +67,14 @@ impl Tracker {
 
     #[cfg(any(feature = "metrics", feature = "status", feature = "tracing"))]
     pub(crate) fn oldest_holder(&self) -> Option<(Record, Option<Text>)> {
-        lock(&self.book).oldest_first(Stage::Holding).next()
+        lock(&self.book, || false)
+            .oldest_first(Stage::Holding)
+            .next()
     }
 
     /// Its time under the lock is bounded by what it gives, however many calls and keys there are.
     pub(crate) fn excerpt(&self) -> Excerpt {
-        let book = lock(&self.book);
+        let book = lock(&self.book, || false);
         let oldest = |stage| book.oldest_first(stage).take(MOST_ENTRIES).collect();
         Excerpt {
             holders: oldest(Stage::Holding),
@@ -91,7 +93,7 @@ impl Tracker {
             priority: request.terms.priority(),
             stage,
         };
-        let mut book = lock(&self.book);
+        let mut book = lock(&self.book, || false);
         if let Some(key) = request.key {
             book.keys.add(key, share(&call));
         }
@@ -100,7 +102,7 @@ impl Tracker {
 
     #[inline]
     fn end(&self, note: Note) {
-        let mut book = lock(&self.book);
+        let mut book = lock(&self.book, || false);
         let call = book.calls.remove(note);
         if let Some(key) = call.key {
             book.keys.change(key, share(&call), None);
@@ -136,7 +138,7 @@ impl Observer for Tracker {
     /// It holds the permits from now, even if nobody ever polls it.
     fn granted(&self, note: Note, weight: usize, clock: &Clock) {
         let since = clock.now();
-        let mut book = lock(&self.book);
+        let mut book = lock(&self.book, || false);
         let waiter = book.calls.remove(note);
         book.set_weight(&waiter, weight);
         let holder = Record {
@@ -159,7 +161,7 @@ impl Observer for Tracker {
     }
 
     fn resized(&self, note: Note, _: usize, weight: usize) {
-        let mut book = lock(&self.book);
+        let mut book = lock(&self.book, || false);
         let before = book.calls.set_weight(note, weight);
         book.set_weight(&before, weight);
     }

@@ -127,3 +127,41 @@ fn two_calls_with_one_key_take_turns_as_the_key_comes_and_goes() {
         assert_eq!(guarded.0.get(), 2);
     });
 }
+
+#[test]
+fn a_release_at_the_gate_is_not_lost_while_others_pass_permits_down_the_queue() {
+    model(|| {
+        let pool = open(sized(2).queue(4));
+        let from_gate = pool.try_acquire();
+        let from_scheduler = pool.claim().key_max(2).try_acquire();
+        let mut tickets: Vec<_> = (0..3).map(|_| pool.enqueue().unwrap()).collect();
+        let release = thread::spawn(move || drop(from_gate));
+        drop(from_scheduler);
+        tickets.push(pool.enqueue().unwrap());
+        release.join().unwrap();
+
+        let granted = tickets.iter_mut().map(poll_once).collect::<Vec<_>>();
+        let is_ready = granted.iter().map(Poll::is_ready);
+        assert_eq!(is_ready.collect::<Vec<_>>(), [true, true, false, false]);
+        drop((granted, tickets));
+        assert_whole(&pool);
+    });
+}
+
+#[test]
+fn a_waiter_may_leave_a_queue_in_which_others_are_joining_and_passing_on() {
+    model(|| {
+        let (pool, guarded) = (sized(1).queue(4).build().unwrap(), Guarded::new());
+        let permit = pool.try_acquire();
+        let [first, second, third] = [(); 3].map(|()| pool.enqueue().unwrap());
+        let cancel = thread::spawn(move || drop(second));
+        let joiner = guarded.visit_from_thread(&pool, wait);
+        guarded.visit(permit);
+        guarded.visit(block_on(first));
+        guarded.visit(block_on(third));
+        cancel.join().unwrap();
+        joiner.join().unwrap();
+        assert_eq!((guarded.0.get(), pool.stats().admitted), (4, 4));
+        assert_whole(&pool);
+    });
+}

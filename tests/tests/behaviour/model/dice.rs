@@ -15,6 +15,9 @@ pub struct Dice {
     priorities: bool,
     deadlines: bool,
     weights: bool,
+    /// Few calls and pools have any option, so that the scheduler keeps entering and leaving its
+    /// shortcuts.
+    is_mostly_plain: bool,
 }
 
 impl Dice {
@@ -22,6 +25,7 @@ impl Dice {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let [keys, priorities, deadlines, weights] = [(); 4].map(|()| rng.random_ratio(3, 4));
         Self {
+            is_mostly_plain: seed % 3 == 0,
             rng,
             keys,
             priorities,
@@ -47,7 +51,29 @@ impl Dice {
         }
     }
 
+    fn is_plain(&mut self, times_in_twenty: u32) -> bool {
+        self.is_mostly_plain && self.rng.random_ratio(times_in_twenty, 20)
+    }
+
     pub fn settings(&mut self, is_member: bool) -> Settings {
+        let settings = self.any_settings(is_member);
+        if !self.is_plain(16) {
+            return settings;
+        }
+        let max = 1 + settings.max / 3;
+        Settings {
+            max,
+            queue: self.pick(&[4, 8, 30]),
+            max_per_key: UNLIMITED,
+            queue_per_key: self.pick(&[None, Some(5), Some(UNLIMITED)]),
+            reserved: settings.reserved.min(max),
+            lifo_after: None,
+            fair_keys: false,
+            ..settings
+        }
+    }
+
+    fn any_settings(&mut self, is_member: bool) -> Settings {
         let (max, queue) = (1 + self.below(10), self.pick(&[0, 2, 4, 8, 8]));
         Settings {
             max,
@@ -77,6 +103,23 @@ impl Dice {
     }
 
     pub fn call(&mut self, id: usize, pool: usize, now: u64) -> Call {
+        let call = self.any_call(id, pool, now);
+        if !self.is_plain(19) {
+            return call;
+        }
+        // Now and then one option stays, because each must stop a shortcut by itself.
+        let kept = self.below(40);
+        Call {
+            key: call.key.filter(|_| kept == 0),
+            weight: if kept == 1 { call.weight } else { 1 },
+            priority: if kept == 2 { call.priority } else { 0 },
+            key_max: (kept == 3).then(|| self.pick(&[1, 2, 4])),
+            due: call.due.filter(|_| kept == 4),
+            ..call
+        }
+    }
+
+    fn any_call(&mut self, id: usize, pool: usize, now: u64) -> Call {
         let has_deadline = self.deadlines && self.below(3) == 0;
         let has_key_max = self.keys && self.below(4) == 0;
         Call {

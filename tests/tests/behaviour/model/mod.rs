@@ -13,7 +13,7 @@ use self::run::Run;
 
 #[tokio::test(start_paused = true)]
 async fn random_operations_follow_the_admission_rules() {
-    let seeds = std::env::var("MODEL_SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("MODEL_SEEDS").map_or(450, |seeds| seeds.parse().unwrap());
     // Tokio's budget would make a due timer look pending.
     tokio::task::unconstrained(async {
         for seed in 0..seeds {

@@ -18,9 +18,11 @@ impl Queue {
             on_hold().map(|(_, id)| weight(id)).sum()
         );
         assert_eq!(self.holds.len(), on_hold().count());
-        assert_eq!(self.deadlines.len(), timed().count());
+        let listed = timed().filter(|deadline| self.deadlines.contains(deadline));
+        assert_eq!(self.deadlines.len(), listed.count());
         assert!(on_hold().all(|hold| self.holds.contains(&hold)));
-        assert!(timed().all(|deadline| self.deadlines.contains(&deadline)));
+        let earliest = self.earliest_deadline().map(|(due, _)| due);
+        assert_eq!(earliest, timed().map(|(due, _)| due).min());
 
         assert!(self.levels.is_sorted_by(|a, b| a.priority > b.priority));
         let levels = self.levels.iter().map(|level| self.audit_level(level));

@@ -6,6 +6,7 @@
 
 mod audit;
 mod order;
+mod plain;
 mod waiter;
 
 use std::collections::BTreeSet;
@@ -16,10 +17,12 @@ use tokio::time::Instant;
 
 pub(super) use self::order::Share;
 use self::order::{Policy, Turn, Turns};
+pub(super) use self::plain::PlainQueue;
 pub(super) use self::waiter::{Extras, Verdict, Waiter};
 use super::keys::{KeyId, KeyState, Keys};
+use crate::engine::key::Key;
 use crate::settings::limits::Sum;
-use crate::util::chain::{Chain, Links, MOST_LINKED, remove_and_shrink};
+use crate::util::chain::{Chain, Links, MOST_LINKED, shrink_if_empty};
 use crate::util::clock::Clock;
 
 #[derive(Default)]
@@ -30,6 +33,7 @@ pub(super) struct Queue {
     lines: Slab<Line>,
     /// Highest first, and none empty.
     levels: Vec<Level>,
+    /// Only those that are out of order; see `list_deadline`.
     deadlines: BTreeSet<(Instant, usize)>,
     holds: BTreeSet<(Instant, usize)>,
     policy: Policy,
@@ -192,13 +196,38 @@ impl Queue {
         if self.policy.lifo_after.is_some() {
             waiter.extras().arrived = Some(clock.now());
         }
-        self.deadlines
-            .extend(waiter.deadline().map(|due| (due, id)));
         if let Some(since) = waiter.held_since() {
             self.holds.insert((since, id));
             self.weight_on_hold += waiter.weight as Sum;
             self.lines[line].places -= 1;
         }
+        self.list_deadline(id);
+    }
+
+    /// A waiter that is due no earlier than all who are ahead in its level need not be listed: when
+    /// it is late, so is the level's first. Under `max_wait` alone, that is every waiter.
+    fn list_deadline(&mut self, id: usize) {
+        let Some(due) = self.waiters[id].deadline() else {
+            return;
+        };
+        let is_due_by = |ahead: usize| self.waiters[ahead].deadline().is_some_and(|at| at <= due);
+        // With none listed, those ahead that have a deadline are in order themselves.
+        let ahead = self.waiters[id].in_level.previous();
+        if !(self.deadlines.is_empty() && ahead.is_none_or(is_due_by)) {
+            self.deadlines.insert((due, id));
+        }
+    }
+
+    /// The deadline that comes first, and whose it is.
+    #[inline]
+    fn earliest_deadline(&self) -> Option<(Instant, usize)> {
+        let mut earliest = self.deadlines.first().copied();
+        for first in self.levels.iter().filter_map(|level| level.waiters.first()) {
+            if let Some(due) = self.waiters[first].deadline() {
+                earliest = Some(earliest.map_or((due, first), |other| other.min((due, first))));
+            }
+        }
+        earliest
     }
 
     #[inline(never)]
@@ -248,36 +277,6 @@ impl Queue {
         }
     }
 
-    /// Unlinks the next waiter, to take over permits of this weight from a call without a key. It
-    /// does so only if all waiters are in one lane that no rule but age orders, and some stay there.
-    #[inline]
-    pub(super) fn unlink_successor(&mut self, weight: usize) -> Option<usize> {
-        let line = self.keys.peek(KeyId::NONE).line? as usize;
-        let [level] = &mut self.levels[..] else {
-            return None;
-        };
-        let id = level.waiters.first()?;
-        let next = &self.waiters[id];
-        let is_plain = self.deadlines.is_empty()
-            && self.lines.len() == 1
-            && level.priority >= 0
-            && self.policy.is_only_by_age();
-        // The one behind it must have no `key_max` either, or the line might lose its turn.
-        let behind = &self.waiters[next.in_level.next()?];
-        if !is_plain || next.weight != weight || next.extras.is_some() || behind.extras.is_some() {
-            return None;
-        }
-        let line = &mut self.lines[line];
-        level
-            .waiters
-            .unlink(&mut self.waiters, |w| &mut w.in_level, id);
-        (line.lanes[0].waiters).unlink(&mut self.waiters, |w| &mut w.in_lane, id);
-        line.places -= 1;
-        self.len -= 1;
-        self.weight -= weight as Sum;
-        Some(id)
-    }
-
     #[inline(never)]
     fn remove_lane(&mut self, line_id: usize, index: usize, held: Sum, was_served: bool) {
         let line = &mut self.lines[line_id];
@@ -287,9 +286,9 @@ impl Queue {
         }
         let key = line.key;
         self.end_turn(line_id);
-        remove_and_shrink(&mut self.lines, line_id);
-        self.keys.state(key).line = None;
-        self.keys.forget_if_idle(key);
+        self.lines.remove(line_id);
+        shrink_if_empty(&mut self.lines);
+        self.keys.change(key, |state| state.line = None);
     }
 
     /// Makes a call that was on hold an ordinary waiter.
@@ -319,34 +318,48 @@ impl Queue {
         }
     }
 
+    /// As `take`, in a queue without waiters, if `allows` accepts the key with what it holds now. A
+    /// key that holds nothing is not asked about.
+    #[inline(always)]
+    pub(super) fn try_take(
+        &mut self,
+        key: Option<&Key>,
+        weight: usize,
+        allows: impl FnOnce(KeyId, Sum) -> bool,
+    ) -> Option<KeyId> {
+        let (key, state) = self.keys.intern(key);
+        if state.held == 0 {
+            self.holding_keys += 1;
+        } else if !allows(key, state.held) {
+            return None;
+        }
+        state.held += weight as Sum;
+        Some(key)
+    }
+
     /// Undoes `take`, and forgets a key that this leaves idle.
-    #[inline]
+    #[inline(always)]
     pub(super) fn give_back(&mut self, key: KeyId, weight: usize) {
-        let state = self.keys.state(key);
-        state.held -= weight as Sum;
-        let KeyState { held, line, .. } = *state;
+        let (held, line) = self.keys.change(key, |state| {
+            state.held -= weight as Sum;
+            (state.held, state.line)
+        });
         self.holding_keys -= usize::from(held == 0);
-        match line {
-            // In a rotation, holding less cannot cost a line its turn.
-            Some(line) if self.keeps_rotating(line as usize) => {}
-            Some(line) => self.update_turn(line as usize, held, false),
-            None if held == 0 => self.keys.forget_if_idle(key),
-            None => {}
+        // In a rotation, holding less cannot cost a line its turn.
+        if let Some(line) = line.filter(|&line| !self.keeps_rotating(line as usize)) {
+            self.update_turn(line as usize, held, false);
         }
     }
 
     #[inline]
     pub(super) fn depends_on_time(&self) -> bool {
-        !self.deadlines.is_empty() || self.policy.lifo_after.is_some()
+        self.earliest_deadline().is_some() || self.policy.lifo_after.is_some()
     }
 
     /// The waiter whose deadline is earliest, if that has passed.
     #[inline]
     pub(super) fn overdue(&self, clock: &Clock) -> Option<usize> {
-        if self.deadlines.is_empty() {
-            return None;
-        }
-        let &(due, id) = self.deadlines.first()?;
+        let (due, id) = self.earliest_deadline()?;
         (due <= clock.now()).then_some(id)
     }
 

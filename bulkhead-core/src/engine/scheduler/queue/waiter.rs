@@ -5,7 +5,7 @@ use std::task::Waker;
 use tokio::time::Instant;
 
 use crate::engine::observers::Trace;
-use crate::engine::request::{Mode, Request, Terms};
+use crate::engine::request::{Mode, Terms};
 use crate::engine::scheduler::keys::KeyId;
 use crate::util::chain::Links;
 use crate::util::clock::Clock;
@@ -45,18 +45,31 @@ pub(crate) struct Extras {
 }
 
 impl Waiter {
+    pub(super) const PLAIN: Self = Self {
+        key: KeyId::NONE,
+        weight: 1,
+        priority: 0,
+        always_enforced: false,
+        waker: None,
+        verdict: None,
+        in_lane: Links::NONE,
+        in_level: Links::NONE,
+        extras: None,
+    };
+
     #[inline]
     pub(crate) fn new(
         key: KeyId,
-        call: &Request<'_>,
+        terms: Terms,
+        mode: Mode,
         waker: Option<Waker>,
         extras: Option<Box<Extras>>,
     ) -> Self {
         Self {
             key,
-            weight: call.terms.weight,
-            priority: call.terms.priority(),
-            always_enforced: call.mode == Mode::Blocking,
+            weight: terms.weight,
+            priority: terms.priority(),
+            always_enforced: mode == Mode::Blocking,
             waker,
             verdict: None,
             in_lane: Links::default(),
@@ -69,7 +82,7 @@ impl Waiter {
         self.extras.get_or_insert_default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn terms(&self) -> Terms {
         let key_max = self.extras.as_ref().and_then(|extras| extras.key_max);
         Terms::new(self.weight, self.priority, key_max)
@@ -83,6 +96,14 @@ impl Waiter {
     #[inline]
     pub(crate) fn is_late(&self, clock: &Clock) -> bool {
         self.deadline().is_some_and(|due| due <= clock.now())
+    }
+
+    /// Whether nothing stands between it and a permit, and nobody is to hear that it got one.
+    #[inline]
+    pub(crate) fn needs_only_a_permit(&self) -> bool {
+        self.extras.as_ref().is_none_or(|extras| {
+            extras.key_max.is_none() && extras.trace.is_none() && !self.is_late(&Clock::default())
+        })
     }
 
     pub(super) fn arrived(&self) -> Option<Instant> {
