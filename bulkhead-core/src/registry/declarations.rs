@@ -1,6 +1,8 @@
 //! The attributes of the whole program, gathered by the linker.
 
-use crate::settings::{Catalog, Precedence, Setting, Source, Value};
+use std::collections::BTreeMap;
+
+use crate::settings::{Catalog, Precedence, Setting, Source, Spec, Value};
 
 /// One `#[bulkhead(pool = "name", ..)]`.
 #[doc(hidden)]
@@ -20,12 +22,16 @@ pub(super) fn catalog() -> Catalog {
     // The linker's order varies between builds; messages should not.
     declarations.sort_by_key(|declaration| (declaration.file, declaration.line));
 
-    let mut catalog = Catalog::default();
+    let mut specs = BTreeMap::<_, Spec>::new();
     for declaration in declarations {
         let source = Source::Code(declaration.file, declaration.line);
-        let mut spec = catalog.put(declaration.pool, None).unwrap_or_default();
+        let spec = specs.entry(declaration.pool).or_default();
         spec.extend(declaration.settings, Precedence::Attribute, &source);
-        catalog.add(declaration.pool, spec);
+    }
+    // Each pool is added once, because that reads all of its settings.
+    let mut catalog = Catalog::default();
+    for (pool, spec) in specs {
+        catalog.add(pool, spec);
     }
     catalog
 }
