@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use bulkhead_core::{Claim, Outcome, Permit, Pool, PoolBuilder, Reason};
+use bulkhead_core::{Claim, Outcome, Permit, Pool, PoolBuilder, Reason, Rejected, bulkhead};
 use bulkhead_testing::Sandbox;
 use futures::future::join_all;
 use tokio::sync::Semaphore;
@@ -274,6 +274,22 @@ fn the_same_calls_give_the_same_limits() {
     let first = limits();
     assert!(first[first.len() / 2..].iter().any(|&limit| limit < 4));
     assert!(first == limits());
+}
+
+#[tokio::test]
+async fn blocking_calls_teach_the_limit_and_keep_to_it() {
+    #[bulkhead(pool = pool, blocking, classify = |_| Outcome::Overloaded)]
+    async fn refused(pool: Pool) -> Result<(), Rejected> {
+        Ok(())
+    }
+
+    let pool = adaptive(64).min(2).build().unwrap();
+    for _ in 0..200 {
+        refused(pool.clone()).await.unwrap();
+    }
+    assert_eq!(limit(&pool), 2);
+    let _held = exhaust(&pool);
+    assert_eq!(reason(refused(pool).await), Reason::Full);
 }
 
 #[test]

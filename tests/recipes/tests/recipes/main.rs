@@ -18,6 +18,7 @@ mod breaker;
 mod classify;
 mod grpc;
 mod limits;
+mod overload;
 mod prometheus;
 mod routes;
 mod shutdown;
