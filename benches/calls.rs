@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
-use bulkhead_benches::{Driver, compare, on_threads, runtime, time};
+use bulkhead_benches::{Driver, OwnCacheLine, compare, on_threads, runtime, time};
 use bulkhead_core::tower::BulkheadLayer;
 use bulkhead_core::{Pool, Rejected, bulkhead};
 use tokio::runtime::Runtime;
@@ -16,10 +16,6 @@ use tower::{Service, ServiceBuilder, ServiceExt, service_fn};
 
 const MAX: usize = 8;
 const CALLS: u32 = 300_000;
-
-/// Each contender's counter has a cache line to itself, as ours does.
-#[repr(align(128))]
-struct OwnCacheLine<T>(T);
 
 static TOKIO: OwnCacheLine<Semaphore> = OwnCacheLine(Semaphore::const_new(MAX));
 static ASYNC_LOCK: OwnCacheLine<async_lock::Semaphore> =

@@ -1,18 +1,20 @@
 //! Handing permits to waiters, and the cost of a long queue.
 
+use std::cell::Cell;
 use std::hint::black_box;
 use std::time::Duration;
 
-use bulkhead_benches::{compare, runtime, time};
+use bulkhead_benches::{OwnCacheLine, compare, runtime, time};
 use bulkhead_core::{Pool, Rejected, Ticket, UNLIMITED, bulkhead};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 use tokio::task::yield_now;
+use tokio::time::timeout;
 
 const TASKS: u32 = 64;
 const PERMITS: usize = 4;
 
-static TOKIO: Semaphore = Semaphore::const_new(PERMITS);
+static TOKIO: OwnCacheLine<Semaphore> = OwnCacheLine(Semaphore::const_new(PERMITS));
 
 #[bulkhead(pool = "hand-off", max = PERMITS, queue = UNLIMITED)]
 async fn ours() -> Result<(), Rejected> {
@@ -26,8 +28,35 @@ async fn ours_in_a_parent() -> Result<(), Rejected> {
     Ok(())
 }
 
+#[bulkhead(pool = "timed", max = PERMITS, queue = UNLIMITED, max_wait = "10s")]
+async fn ours_with_max_wait() -> Result<(), Rejected> {
+    yield_now().await;
+    Ok(())
+}
+
+#[bulkhead(
+    pool = "keyed", max = PERMITS, queue = UNLIMITED,
+    key = next_key(), max_per_key = 2, queue_per_key = UNLIMITED,
+)]
+async fn ours_with_keys() -> Result<(), Rejected> {
+    yield_now().await;
+    Ok(())
+}
+
+fn next_key() -> u32 {
+    thread_local!(static KEY: Cell<u32> = const { Cell::new(0) });
+    KEY.replace((KEY.get() + 1) % 16)
+}
+
 async fn tokio() -> Result<(), Rejected> {
-    let _permit = TOKIO.acquire().await.unwrap();
+    let _permit = TOKIO.0.acquire().await.unwrap();
+    yield_now().await;
+    Ok(())
+}
+
+async fn tokio_with_timeout() -> Result<(), Rejected> {
+    let permit = timeout(Duration::from_secs(10), TOKIO.0.acquire()).await;
+    let _permit = permit.unwrap().unwrap();
     yield_now().await;
     Ok(())
 }
@@ -89,6 +118,22 @@ fn main() {
                 ("tokio Semaphore", &|calls| contend(&runtime, calls, tokio)),
                 ("a member of a parent", &|calls| {
                     contend(&runtime, calls, ours_in_a_parent)
+                }),
+                ("16 keys", &|calls| contend(&runtime, calls, ours_with_keys)),
+            ],
+        );
+    }
+    let with_timers = Builder::new_current_thread().enable_time().build().unwrap();
+    for (threads, runtime) in [(1, with_timers), (2, runtime())] {
+        compare(
+            &format!("hand-off with a deadline, {threads} thread(s)"),
+            TASKS * 1000,
+            &[
+                ("max_wait", &|calls| {
+                    contend(&runtime, calls, ours_with_max_wait)
+                }),
+                ("tokio timeout and Semaphore", &|calls| {
+                    contend(&runtime, calls, tokio_with_timeout)
                 }),
             ],
         );

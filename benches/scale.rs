@@ -1,14 +1,16 @@
 //! Jobs that must not grow faster than their size. Each is timed per item at ten times the size and
 //! at the size, so "first / this" is near 1 if it scales, and near 10 if it is quadratic.
 
+use std::collections::VecDeque;
 use std::fmt::Write;
+use std::pin::Pin;
 use std::process::Command;
 use std::task::{Context, Waker};
 use std::time::Duration;
 use std::{env, str};
 
 use bulkhead_benches::{compare, time};
-use bulkhead_core::{Config, Pool, Ticket, UNLIMITED};
+use bulkhead_core::{Config, Pool, PoolBuilder, Reason, Ticket, UNLIMITED};
 use bulkhead_testing::Sandbox;
 
 const SIZE: u32 = 1000;
@@ -17,7 +19,7 @@ const SIZE: u32 = 1000;
 type Job = fn(u32) -> Duration;
 
 /// These get a sandbox, so that each round starts without pools.
-const JOBS: [(&str, Job); 14] = [
+const JOBS: [(&str, Job); 17] = [
     ("register a member", register_members),
     ("register a member of an unsized parent", register_orphans),
     ("set_max on a member", resize_members),
@@ -33,6 +35,9 @@ const JOBS: [(&str, Job); 14] = [
     ("a file of syntax errors, per line", file_of_syntax_errors),
     ("a release with waiting members", release_among_members),
     ("a release with callers of drained", release_among_drains),
+    ("a release among waiting fair keys", release_among_fair_keys),
+    ("a release among keys, newest first", release_newest_first),
+    ("an eviction", evict),
     ("a growing set_max with waiters", grow_among_waiters),
     ("a growing parent with waiting members", grow_among_members),
 ];
@@ -145,6 +150,43 @@ fn grow_among_members(size: u32) -> Duration {
     let (parent, _tickets) = waiting_members(size);
     let each = per_step(|n| parent.set_max(n + 2));
     assert_eq!(parent.stats().in_use, SIZE as usize + 1);
+    each
+}
+
+/// Fills a pool of one permit, and then its queue, with a key for each call.
+fn waiting_keys(pool: PoolBuilder, size: u32) -> (Pool, VecDeque<Ticket>) {
+    let pool = pool.max(1).queue(size as usize).build().unwrap();
+    let tickets = (0..=size).map(|key| pool.claim().key(key).enqueue().unwrap());
+    let tickets = tickets.collect();
+    (pool, tickets)
+}
+
+/// Each ticket that is dropped holds the one permit, which passes to the next key.
+fn release_among_keys(pool: PoolBuilder, size: u32) -> Duration {
+    let (pool, mut tickets) = waiting_keys(pool, size);
+    let each = per_step(|_| drop(tickets.pop_front()));
+    let mut next = tickets.pop_front().unwrap();
+    let context = &mut Context::from_waker(Waker::noop());
+    assert!(Pin::new(&mut next).poll(context).is_ready());
+    assert_eq!(pool.stats().rejected, 0);
+    each
+}
+
+fn release_among_fair_keys(size: u32) -> Duration {
+    release_among_keys(Pool::builder("fair").fair_keys(true), size)
+}
+
+/// The order is reversed within each key's turn, so the keys still go oldest first.
+fn release_newest_first(size: u32) -> Duration {
+    release_among_keys(Pool::builder("newest").lifo_after(Duration::ZERO), size)
+}
+
+fn evict(size: u32) -> Duration {
+    let (pool, mut tickets) = waiting_keys(Pool::builder("evicting").fair_keys(true), size);
+    tickets.reserve(SIZE as usize);
+    let urgent = |key| pool.claim().key(key).priority(1).enqueue().unwrap();
+    let each = per_step(|key| tickets.push_back(urgent(key)));
+    assert_eq!(pool.stats().rejected_for(Reason::Shed), u64::from(SIZE));
     each
 }
 

@@ -12,6 +12,11 @@ use std::time::{Duration, Instant};
 
 const ROUNDS: usize = 31;
 
+/// Gives a contender's counter a cache line to itself, as ours has.
+#[derive(Debug)]
+#[repr(align(128))]
+pub struct OwnCacheLine<T>(pub T);
+
 /// A name, and a function that makes the given number of calls and says how long they took.
 pub type Contender<'a> = (&'a str, &'a dyn Fn(u32) -> Duration);
 
