@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::pin::pin;
+use std::time::Duration;
 
 use allocation_counter::measure;
 use bulkhead_core::tower::BulkheadLayer;
@@ -102,6 +103,35 @@ fn abandoned_drains_and_dropped_private_pools_leave_nothing_behind() {
         assert!(drains.bytes_current < IDLE_BYTES);
     });
     assert_eq!(memory.bytes_current, 0);
+}
+
+#[test]
+fn waiters_that_were_served_leave_nothing_behind() {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build();
+    let runtime = runtime.unwrap();
+    let _context = runtime.enter();
+    let serve = |max_wait| {
+        let pool = Pool::builder("served").max(1).queue(9).max_wait(max_wait);
+        let pool = pool.build().unwrap();
+        let mut permit = pool.try_acquire().ok();
+        let mut waiters = [(); 5].map(|()| Box::pin(pool.acquire()));
+        assert!(
+            waiters
+                .iter_mut()
+                .all(|waiter| waiter.now_or_never().is_none())
+        );
+        for waiter in waiters {
+            drop(permit.take().unwrap());
+            permit = waiter.now_or_never().unwrap().ok();
+        }
+    };
+    for max_wait in [Duration::MAX, Duration::from_secs(60)] {
+        // The first call may set things up.
+        serve(max_wait);
+        assert_eq!(measure(|| serve(max_wait)).bytes_current, 0);
+    }
 }
 
 #[test]

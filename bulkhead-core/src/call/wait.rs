@@ -56,7 +56,7 @@ impl Wait {
             .as_deref()
             .is_some_and(Deadline::is_too_late_to_start)
         {
-            self.stage = Stage::Over;
+            self.end();
             let (engine, waiter) = (&self.engine, self.waiter);
             return Poll::Ready(
                 engine.locked(|scheduler, id, step| scheduler.miss_deadline(id, waiter, step)),
@@ -72,7 +72,7 @@ impl Wait {
             }
             match progress {
                 Progress::Done(end) => {
-                    self.stage = Stage::Over;
+                    self.end();
                     return Poll::Ready(end);
                 }
                 Progress::NeedsWaker => self.stage = Stage::NeedsWaker,
@@ -83,18 +83,19 @@ impl Wait {
         self.poll_deadline(cx)
     }
 
-    /// Ends a wait that ended well and that nobody follows, for less than `poll` would take.
+    /// Collects a grant that no observer has followed, for less than `poll` would take.
     #[inline(always)]
     #[expect(clippy::inline_always, reason = "keeps the grant in registers")]
     pub(super) fn pick_up(&mut self) -> Option<Grant> {
         let must_be_on_time = matches!(&self.deadline, Some(due) if due.starts_by.is_some());
-        if self.stage != Stage::HasWaker || must_be_on_time || self.engine.observers.hear_calls() {
+        if self.stage != Stage::HasWaker || must_be_on_time || self.engine.observers.hear_waits() {
             return None;
         }
         let mut locked = self.engine.lock();
         let (scheduler, id) = locked.shortcuts()?;
         let grant = scheduler.pick_up(id, self.waiter)?;
-        self.stage = Stage::Over;
+        drop(locked);
+        self.end();
         Some(grant)
     }
 
@@ -117,8 +118,17 @@ impl Wait {
 
     /// Ends the wait for this reason, unless it has ended otherwise.
     pub(crate) fn give_up(&mut self, reason: Reason) -> Result<Collected, Refusal> {
-        self.stage = Stage::Over;
+        self.end();
         (self.engine).locked(|scheduler, id, step| scheduler.give_up(id, self.waiter, reason, step))
+    }
+
+    /// The timer has a waker. Were dropping that to panic here, nothing would own the permits.
+    #[inline]
+    fn end(&mut self) {
+        self.stage = Stage::Over;
+        if let Some(deadline) = self.deadline.take() {
+            ignore_panic(|| drop(deadline));
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use super::gate::{Gate, LastReading};
 use super::scheduler::{Grant, MemberId, OWNER, Scheduler};
 use super::{Engine, Membership};
 use crate::util::clock::Clock;
-use crate::util::sync::{MutexGuard, lock};
+use crate::util::sync::{MutexGuard, lock_backing_off_if};
 
 /// What the lock guards. The scheduler begins with what changes most, so it comes first.
 #[repr(C)]
@@ -58,7 +58,7 @@ impl<'a> Locked<'a> {
             None => (engine, OWNER),
         };
         // While calls queue, each moment away from the lock keeps a permit idle.
-        let state = lock(&owner.state.0, || engine.last_call_queued());
+        let state = lock_backing_off_if(&owner.state.0, || !engine.last_call_queued());
         Self { state, owner, id }
     }
 
@@ -92,7 +92,16 @@ impl<'a> Locked<'a> {
         self,
         operation: impl FnOnce(&mut Scheduler, MemberId, &mut Step<'_>) -> R,
     ) -> R {
-        let effects = &mut Effects::default();
+        self.run_with(&mut Effects::default(), operation)
+    }
+
+    /// For a caller that holds a lock of its own, and so runs the effects later.
+    #[inline]
+    pub(super) fn run_with<R>(
+        self,
+        effects: &mut Effects,
+        operation: impl FnOnce(&mut Scheduler, MemberId, &mut Step<'_>) -> R,
+    ) -> R {
         self.visit(|state, gate, id| state.operate(gate, id, effects, operation))
     }
 

@@ -102,17 +102,6 @@ impl Engine {
         self.lock().run(operation)
     }
 
-    /// For a caller that holds a lock of its own, and so runs the effects later.
-    #[inline]
-    fn locked_with<R>(
-        &self,
-        effects: &mut Effects,
-        operation: impl FnOnce(&mut Scheduler, MemberId, &mut Step<'_>) -> R,
-    ) -> R {
-        self.lock()
-            .visit(|state, gate, id| state.operate(gate, id, effects, operation))
-    }
-
     /// Gives back permits that the gate admitted.
     #[inline]
     pub(crate) fn leave_gate(&self, weight: usize) {
@@ -226,7 +215,7 @@ impl Engine {
         limits_for: impl Fn(&str, Limits) -> Limits,
         effects: &mut Effects,
     ) {
-        self.locked_with(effects, |scheduler, _, step| {
+        self.lock().run_with(effects, |scheduler, _, step| {
             scheduler.configure_all(limits_for, step);
         });
     }
@@ -237,7 +226,7 @@ impl Engine {
         change: impl FnOnce(Limits) -> Limits,
         effects: &mut Effects,
     ) {
-        self.locked_with(effects, |scheduler, id, step| {
+        self.lock().run_with(effects, |scheduler, id, step| {
             scheduler.configure(&[(id, change(scheduler.limits(id)))], step);
         });
     }

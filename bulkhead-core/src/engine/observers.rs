@@ -68,7 +68,7 @@ pub(crate) struct Admitted<'a> {
     pub(crate) request: Option<&'a Request<'a>>,
     /// What it holds: 0 if it was let through.
     pub(crate) weight: usize,
-    /// Zero also if it queued before anyone listened.
+    /// Zero also if nobody listened to waits when it queued.
     #[allow(dead_code, reason = "only some features' observers read it")]
     pub(crate) waited: Duration,
     pub(crate) note: Option<Note>,
@@ -91,15 +91,16 @@ fn since(start: Option<Instant>, clock: &Clock) -> Duration {
     start.map_or(Duration::ZERO, |start| clock.now() - start)
 }
 
-/// What an observer listens to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What an observer listens to. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Interest {
     Nothing,
     /// Admissions stay as cheap as ever, but each rejection takes the pool's lock.
-    #[allow(dead_code, reason = "only some features' observers ask for it")]
     Rejections,
-    /// Every event, of which none takes the lock for that reason alone.
+    /// Admissions and releases too. None of these takes the lock for that reason alone.
     Calls,
+    /// A waiter's time in the queue too, which keeps it from the scheduler's shortcuts.
+    Waits,
 }
 
 /// One pool's observers. Each stays for the pool's life, so reaching them takes no lock.
@@ -110,6 +111,7 @@ pub(crate) struct Observers {
     /// races with a change may be heard or not.
     of_rejections: AtomicU8,
     of_calls: AtomicU8,
+    of_waits: AtomicU8,
 }
 
 /// One object, under both types.
@@ -144,6 +146,7 @@ impl Observers {
             slots: Default::default(),
             of_rejections: AtomicU8::new(0),
             of_calls: AtomicU8::new(0),
+            of_waits: AtomicU8::new(0),
         }
     }
 
@@ -170,11 +173,12 @@ impl Observers {
             .iter()
             .position(is_it)
             .map_or(0, |slot| 1 << slot);
-        for (bits, is_on) in [
-            (&self.of_rejections, interest != Interest::Nothing),
-            (&self.of_calls, interest == Interest::Calls),
+        for (bits, least) in [
+            (&self.of_rejections, Interest::Rejections),
+            (&self.of_calls, Interest::Calls),
+            (&self.of_waits, Interest::Waits),
         ] {
-            if is_on {
+            if interest >= least {
                 bits.fetch_or(bit, Relaxed);
             } else {
                 bits.fetch_and(!bit, Relaxed);
@@ -185,6 +189,11 @@ impl Observers {
     #[inline]
     pub(crate) fn hear_calls(&self) -> bool {
         self.of_calls.load(Relaxed) != 0
+    }
+
+    #[inline]
+    pub(crate) fn hear_waits(&self) -> bool {
+        self.of_waits.load(Relaxed) != 0
     }
 
     #[inline]
@@ -209,10 +218,10 @@ impl Observers {
 
     #[inline]
     pub(super) fn queued(&self, request: &Request<'_>, clock: &Clock) -> Option<Box<Trace>> {
-        self.hear_calls().then(|| {
+        self.hear_waits().then(|| {
             let mut trace = Box::<Trace>::default();
             trace.since = Some(clock.now());
-            for (slot, observer) in self.among(self.of_calls.load(Relaxed)) {
+            for (slot, observer) in self.among(self.of_waits.load(Relaxed)) {
                 trace.set(slot, observer.queued(request, clock));
             }
             trace

@@ -24,7 +24,7 @@ pub fn time_calls(pool: &Pool) {
         wait: key(WAIT),
         hold: key(HOLD),
     });
-    engine.listen::<Histograms>(Interest::Calls);
+    engine.listen::<Histograms>(Interest::Waits);
 }
 
 /// Keys, not handles: a handle taken before the recorder is installed would stay a no-op.

@@ -16,12 +16,15 @@ use crate::call::permit::Permit;
 use crate::call::run::Run;
 use crate::engine::Engine;
 use crate::engine::request::{Mode, Site};
+use crate::engine::scheduler::Scheduler;
 use crate::pool::claim::Claim;
 use crate::pool::ticket::Ticket;
 use crate::registry;
 use crate::settings::Source;
 use crate::util::shared::Shared;
-use crate::values::rejected::{Reason, Rejected};
+#[cfg(doc)]
+use crate::values::rejected::Reason;
+use crate::values::rejected::Rejected;
 use crate::values::stats::Stats;
 
 /// A capped pool of permits. The handle is cheap, and clones share the pool.
@@ -282,8 +285,7 @@ impl Pool {
     /// Running calls go on, and so do waiters that have been handed their permits. New calls may
     /// still queue, unless the pool is [closed](Self::close).
     pub fn reject_waiters(&self) {
-        (self.engine())
-            .locked(|scheduler, id, step| scheduler.reject_waiters(id, Reason::Closed, step));
+        self.engine().locked(Scheduler::reject_waiters);
     }
 
     /// Waits until nothing runs or waits in the pool, or in a parent's members.

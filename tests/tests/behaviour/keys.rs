@@ -34,6 +34,20 @@ fn values_that_print_alike_are_one_key_and_no_key_is_not_the_empty_one() {
 }
 
 #[test]
+fn a_key_is_the_same_in_whatever_pieces_it_is_printed() {
+    let pool = sized(99).max_per_key(1).build().unwrap();
+    let text = "0123456789".repeat(5);
+    let hold = |len| pool.claim().key(&text[..len]).try_acquire().unwrap();
+    let _held: Vec<_> = (0..=text.len()).map(hold).collect();
+    for len in 0..=text.len() {
+        for (head, tail) in (0..=len).map(|cut| text[..len].split_at(cut)) {
+            let pieces = pool.claim().key(format_args!("{head}{tail}"));
+            assert_eq!(reason(pieces.try_acquire()), Reason::KeyFull);
+        }
+    }
+}
+
+#[test]
 fn keys_take_turns_and_each_is_first_in_first_out() {
     let (pool, permit) = full(sized(1).queue(9));
     let names = ["a1", "a2", "a3", "b1", "b2", "c1"];

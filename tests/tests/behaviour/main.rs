@@ -6,6 +6,7 @@ mod axum;
 mod blocking;
 #[cfg(unix)]
 mod browser;
+mod busy_queue;
 mod config;
 mod detach;
 mod faults;

@@ -258,3 +258,13 @@ async fn rejecting_waiters_covers_a_parents_members_and_no_sibling_of_a_member()
     assert_eq!(reason(ready(b2)), Reason::Closed);
     assert!(ready(b1).is_ok() && a.try_acquire().is_ok());
 }
+
+#[tokio::test]
+async fn a_parents_peak_counts_a_permit_of_its_own_that_grows() {
+    let _sandbox = Sandbox::new();
+    let parent = total(4);
+    let mut own = parent.try_acquire().unwrap();
+    let _held = member("a", 1, 1).register().unwrap().try_acquire().unwrap();
+    own.set_weight(3);
+    assert_eq!((parent.stats().in_use, parent.stats().peak), (4, 4));
+}

@@ -107,3 +107,29 @@ fn a_waker_may_own_and_drop_another_waiter() {
     drop(permit);
     assert_eq!(load(&pool), (1, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_waker_that_panics_when_its_timer_is_dropped_costs_no_permit() {
+    struct PanicsWhenDropped;
+
+    impl Wake for PanicsWhenDropped {
+        fn wake(self: Arc<Self>) {}
+    }
+
+    impl Drop for PanicsWhenDropped {
+        fn drop(&mut self) {
+            panic!("dropped");
+        }
+    }
+
+    for is_tracked in [false, true] {
+        let (pool, permit) = full(sized(1).queue(1).max_wait(ms(10)).track(is_tracked));
+        let mut ticket = pool.enqueue().unwrap();
+        let waker = Waker::from(Arc::new(PanicsWhenDropped));
+        let polled = Pin::new(&mut ticket).poll(&mut Context::from_waker(&waker));
+        assert!(polled.is_pending());
+        drop((waker, permit));
+        drop(ready(ticket).unwrap());
+        assert_eq!(load(&pool), (0, 0));
+    }
+}

@@ -153,10 +153,10 @@ pub(super) fn ask_scheduler<D: Destination>(
     call: &Request<'_>,
     waker: &mut Option<Waker>,
 ) -> D::Output {
-    let (has_waker, is_observed) = (waker.is_some(), engine.observers.hear_calls());
+    let (has_waker, is_followed) = (waker.is_some(), engine.observers.hear_waits());
     let mut locked = engine.lock();
     if let Some((scheduler, id)) = locked.shortcuts() {
-        if !is_observed && call.is_plain() {
+        if !is_followed && call.is_plain() {
             if let Some((waiter, due)) = scheduler.join(id, call.mode, waker) {
                 drop(locked);
                 engine.note_whether_queued(true);

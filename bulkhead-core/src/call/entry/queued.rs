@@ -67,10 +67,13 @@ impl ScopedEntry<'_> {
             if let Some(grant) = wait.pick_up() {
                 let engine = wait.engine.clone();
                 // What is overwritten must own nothing.
-                if wait.has_deadline() || matches!(engine, Shared::Counted(_)) {
+                if let Shared::Counted(_) = engine {
                     self.release_otherwise();
                 }
-                self.overwrite(State::Admitted(Permit::from_scheduler(engine, grant, None)));
+                let trace = engine.admitted(None, grant.weight(), None);
+                self.overwrite(State::Admitted(Permit::from_scheduler(
+                    engine, grant, trace,
+                )));
                 return Poll::Ready(());
             }
         }

@@ -100,6 +100,8 @@ impl Scheduler {
         if let Some(loan) = loan {
             self.totals.in_use += weight as Sum;
             self.totals.borrowed += loan as Sum;
+        }
+        if self.has_members() {
             self.totals.peak = self.totals.peak.max(clamped(self.parent().in_use()));
         }
     }

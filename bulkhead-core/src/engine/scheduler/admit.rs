@@ -155,8 +155,7 @@ impl Scheduler {
                 obstacle.reason
             });
         }
-        let among = (full == Reason::KeyFull).then_some(key);
-        let victim = member.queue.victim(among, call.terms.priority(), clock);
+        let victim = member.queue.victim(full, key, call.terms.priority(), clock);
         victim.map(Room::Displacing).ok_or(full)
     }
 
@@ -175,9 +174,9 @@ impl Scheduler {
             || call.deadline.is_some()
             || call.terms.key_max().is_some()
             || !matches!(room, Room::FreePlace)
-            || member.observers.hear_calls();
+            || member.observers.hear_waits();
         let extras = has_extras.then(|| Box::new(member.extras(call, room, clock)));
-        let waiter = Waiter::new(key, call.terms, call.mode, waker, extras);
+        let waiter = Waiter::new(key, call, waker, extras);
         let (waiter, is_at_the_back) = member.queue.push(waiter, clock);
         self.totals.waiters += 1;
         if let Room::Displacing(victim) = room {

@@ -7,7 +7,8 @@ use crate::settings::limits::{UNLIMITED, fits_key};
 use crate::util::clock::Clock;
 
 impl Scheduler {
-    /// Whether nobody waits or watches, and the gate stays shut whatever is held.
+    /// Whether there is no waiter, limiter or drain, and the gate stays shut whatever is held. The
+    /// count of waiters is stale while a queue is lent out, but is never 0 then.
     #[inline(always)]
     fn is_calm(&self) -> bool {
         let totals = &self.totals;

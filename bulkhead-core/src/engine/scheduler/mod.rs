@@ -1,19 +1,19 @@
 //! Who runs, who waits and who is refused: plain data, behind the pool's lock.
 //!
 //! A scheduler serves one pool, its owner. If the owner is a parent, its members join the same
-//! scheduler, so one lock covers a total and all its parts. Nothing here reads a clock of its own or
-//! runs foreign code: each operation is given a [`Step`] for both.
+//! scheduler, so one lock covers a total and all its parts. Nothing here runs foreign code: each
+//! operation is given a [`Step`] for that, and for the time.
 //!
 //! Between operations, no waiter that could run is still waiting. So every change ends in `serve`.
 //!
-//! `calm` and `steady` have shortcuts for the commonest operations. Each does exactly what the full
-//! operation would, or else changes nothing. None concerns a limiter or a drain, or alters what the
-//! gate may do, so none needs a `Step`. They do not look for permits that were released at the shut
-//! gate: the releaser is on its way to the lock, so its release simply comes later.
+//! `calm` and `steady` have shortcuts for the commonest operations. Each gives exactly the result of
+//! the full operation, or leaves the call to that. None concerns a limiter or a drain, or alters what
+//! the gate may do, so none needs a `Step`. They do not look for permits that were released at the
+//! shut gate: the releaser is on its way to the lock, so its release simply comes later.
 
 #![expect(
     clippy::inline_always,
-    reason = "a call costs as much as the step, and keeps answers in memory"
+    reason = "these steps cost less than calling them"
 )]
 
 mod accounts;

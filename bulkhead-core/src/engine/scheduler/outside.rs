@@ -15,6 +15,7 @@ use crate::util::clock::Clock;
 use crate::values::rejected::Reason;
 
 /// A pool, and then its parent if it has one.
+#[inline]
 fn lineage(id: MemberId) -> impl Iterator<Item = MemberId> {
     [id].into_iter().chain((id != OWNER).then_some(OWNER))
 }
@@ -87,8 +88,8 @@ impl Scheduler {
     /// on hold too frees no place, so `held` then stays on hold, to be looked at again.
     fn displace_or_refuse(&mut self, id: MemberId, held: usize, full: Reason, step: &mut Step<'_>) {
         let queue = &mut self.members[id].queue;
-        let among = (full == Reason::KeyFull).then_some(queue.waiters[held].key);
-        let victim = queue.victim(among, queue.waiters[held].priority, &step.clock);
+        let waiter = &queue.waiters[held];
+        let victim = queue.victim(full, waiter.key, waiter.priority, &step.clock);
         let Some(victim) = victim.filter(|&victim| victim != held) else {
             return self.decide(id, held, Verdict::Refused(full.into()), step);
         };
@@ -105,11 +106,7 @@ impl Scheduler {
         reason: Reason,
         step: &mut Step<'_>,
     ) {
-        for waiter in self.members[id].queue.undecided() {
-            if self.members[id].queue.waiters[waiter].weight > weight {
-                self.decide(id, waiter, Verdict::Refused(reason.into()), step);
-            }
-        }
+        self.refuse_heavier(id, weight, reason, step);
         self.serve(id, step);
     }
 
@@ -120,17 +117,16 @@ impl Scheduler {
         clock: &Clock,
     ) -> Option<Reason> {
         let is_enforced = self.members[id].enforces(call);
-        let mut screen = |id: MemberId| {
+        lineage(id).find_map(|id| {
             let mut limiters = self.members[id].limiters.iter_mut();
             limiters.find_map(|limiter| limiter.screen(call, is_enforced, clock))
-        };
-        screen(id).or_else(|| (id != OWNER).then(|| screen(OWNER)).flatten())
+        })
     }
 
     #[inline]
     pub(crate) fn delays(&self, id: MemberId) -> bool {
         let delays = |id: MemberId| self.members[id].limiters.iter().any(|l| l.delays());
-        self.has_limiters() && (delays(id) || id != OWNER && delays(OWNER))
+        self.has_limiters() && lineage(id).any(delays)
     }
 
     /// `key` is for a call that was let through, whose grant does not know it.

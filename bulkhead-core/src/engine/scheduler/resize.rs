@@ -62,12 +62,8 @@ impl Scheduler {
             return Ok(grant);
         };
         self.catch_up_with_time(id, step);
-        let (rules, asked) = (self.rules(id, &step.clock), terms.with_weight(more));
-        let hopeless = rules.unavailable().or_else(|| rules.never_fits(asked));
-        match hopeless
-            .map(Obstacle::from)
-            .or_else(|| rules.obstacle(key, asked))
-        {
+        let rules = self.rules(id, &step.clock);
+        match rules.obstacle_now(key, terms.with_weight(more)) {
             None => Ok(self.set_weight(id, grant, terms.weight.saturating_add(more), step)),
             // A new call would be let through without the permits.
             Some(_) if !rules.member.limits.enforce && rules.unavailable().is_none() => Ok(grant),

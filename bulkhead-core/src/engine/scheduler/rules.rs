@@ -92,18 +92,18 @@ impl Rules<'_> {
         }
     }
 
-    /// What a new call that cannot wait would be told.
-    fn reason_now(&self, key: KeyId, terms: Terms) -> Option<Reason> {
-        (self.unavailable())
-            .or_else(|| self.never_fits(terms))
-            .or_else(|| Some(self.obstacle(key, terms)?.reason))
+    /// What would refuse a new call that cannot wait.
+    pub(super) fn obstacle_now(&self, key: KeyId, terms: Terms) -> Option<Obstacle> {
+        let hopeless = self.unavailable().or_else(|| self.never_fits(terms));
+        (hopeless.map(Obstacle::from)).or_else(|| self.obstacle(key, terms))
     }
 
     #[cold]
     pub(super) fn timed_out(&self, key: KeyId, terms: Terms) -> Refusal {
+        let obstacle = self.obstacle_now(key, terms);
         Refusal {
             reason: Reason::TimedOut,
-            obstacle: self.reason_now(key, terms).unwrap_or(Reason::TimedOut),
+            obstacle: obstacle.map_or(Reason::TimedOut, |obstacle| obstacle.reason),
         }
     }
 

@@ -74,7 +74,7 @@ impl Scheduler {
         }
     }
 
-    /// Must come before anything but a shortcut.
+    /// Must come before anything that reads the queue, or counts its waiters or admissions.
     #[inline]
     pub(crate) fn end_steady(&mut self) {
         if self.steady.is_some() {
@@ -96,7 +96,7 @@ impl Scheduler {
     }
 
     /// For `admit`, if a call of weight 1 and nothing else goes to the back. It takes `waker` along.
-    /// Gives the waiter and its deadline. No observer may be listening to calls.
+    /// Gives the waiter and its deadline. No observer may be listening to waits.
     #[inline(always)]
     pub(crate) fn join(
         &mut self,
@@ -139,7 +139,7 @@ impl Scheduler {
         true
     }
 
-    /// For `poll`, if the waiter has been handed its permits and nobody is to hear of it.
+    /// For `poll`, if the waiter has been handed its permits and no observer has followed its wait.
     #[inline(always)]
     pub(crate) fn pick_up(&mut self, id: MemberId, waiter: usize) -> Option<Grant> {
         let (waiters, admitted) = match &mut self.steady {
@@ -164,7 +164,7 @@ impl Scheduler {
 }
 
 impl Steady {
-    /// That of a call which joins now, if it keeps the deadlines in order and none has passed.
+    /// The deadline that `max_wait` gives a call now, if that keeps all in order and none has passed.
     fn next_deadline(&self) -> Option<Instant> {
         let (now, [first, last]) = (Instant::now(), self.queue.deadlines());
         let due = now + self.max_wait?;

@@ -165,12 +165,25 @@ impl Scheduler {
     }
 
     /// Refuses every waiter of a pool, and of its members.
-    pub(crate) fn reject_waiters(&mut self, id: MemberId, reason: Reason, step: &mut Step<'_>) {
+    pub(crate) fn reject_waiters(&mut self, id: MemberId, step: &mut Step<'_>) {
         for id in self.covered_by(id) {
-            for waiter in self.members[id].queue.undecided() {
+            self.refuse_heavier(id, 0, Reason::Closed, step);
+            self.rank_member(id, &step.clock);
+        }
+    }
+
+    /// Refuses a pool's waiters that weigh more than `weight`.
+    pub(super) fn refuse_heavier(
+        &mut self,
+        id: MemberId,
+        weight: usize,
+        reason: Reason,
+        step: &mut Step<'_>,
+    ) {
+        for waiter in self.members[id].queue.undecided() {
+            if self.members[id].queue.waiters[waiter].weight > weight {
                 self.decide(id, waiter, Verdict::Refused(reason.into()), step);
             }
-            self.rank_member(id, &step.clock);
         }
     }
 

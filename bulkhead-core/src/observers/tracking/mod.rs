@@ -52,7 +52,7 @@ pub(super) fn follow_settings(engine: &Engine, is_on: bool) {
     if let Some(tracker) = engine.observers.get::<Tracker>() {
         tracker.is_on.store(is_on, Relaxed);
         engine.listen::<Tracker>(if is_on {
-            Interest::Calls
+            Interest::Waits
         } else {
             Interest::Nothing
         });
@@ -67,14 +67,12 @@ impl Tracker {
 
     #[cfg(any(feature = "metrics", feature = "status", feature = "tracing"))]
     pub(crate) fn oldest_holder(&self) -> Option<(Record, Option<Text>)> {
-        lock(&self.book, || false)
-            .oldest_first(Stage::Holding)
-            .next()
+        lock(&self.book).oldest_first(Stage::Holding).next()
     }
 
     /// Its time under the lock is bounded by what it gives, however many calls and keys there are.
     pub(crate) fn excerpt(&self) -> Excerpt {
-        let book = lock(&self.book, || false);
+        let book = lock(&self.book);
         let oldest = |stage| book.oldest_first(stage).take(MOST_ENTRIES).collect();
         Excerpt {
             holders: oldest(Stage::Holding),
@@ -93,7 +91,7 @@ impl Tracker {
             priority: request.terms.priority(),
             stage,
         };
-        let mut book = lock(&self.book, || false);
+        let mut book = lock(&self.book);
         if let Some(key) = request.key {
             book.keys.add(key, share(&call));
         }
@@ -102,7 +100,7 @@ impl Tracker {
 
     #[inline]
     fn end(&self, note: Note) {
-        let mut book = lock(&self.book, || false);
+        let mut book = lock(&self.book);
         let call = book.calls.remove(note);
         if let Some(key) = call.key {
             book.keys.change(key, share(&call), None);
@@ -138,7 +136,7 @@ impl Observer for Tracker {
     /// It holds the permits from now, even if nobody ever polls it.
     fn granted(&self, note: Note, weight: usize, clock: &Clock) {
         let since = clock.now();
-        let mut book = lock(&self.book, || false);
+        let mut book = lock(&self.book);
         let waiter = book.calls.remove(note);
         book.set_weight(&waiter, weight);
         let holder = Record {
@@ -161,7 +159,7 @@ impl Observer for Tracker {
     }
 
     fn resized(&self, note: Note, _: usize, weight: usize) {
-        let mut book = lock(&self.book, || false);
+        let mut book = lock(&self.book);
         let before = book.calls.set_weight(note, weight);
         book.set_weight(&before, weight);
     }

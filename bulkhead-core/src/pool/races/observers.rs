@@ -46,7 +46,7 @@ fn an_observer_hears_a_racing_call_whole_or_not_at_all_and_every_later_one() {
         let calls = spawn(&pool, |pool| {
             (0..2).for_each(|_| drop(pool.try_acquire().unwrap()));
         });
-        engine.listen::<Counter>(Interest::Calls);
+        engine.listen::<Counter>(Interest::Waits);
         calls.join().unwrap();
 
         let [heard, ..] = counter.read();
@@ -66,7 +66,7 @@ fn an_observer_that_stops_listening_still_hears_the_end_of_a_call_that_it_noted(
         let pool = open(sized(1));
         let engine = pool.engine();
         let counter = engine.observers.attach(Counter::default);
-        engine.listen::<Counter>(Interest::Calls);
+        engine.listen::<Counter>(Interest::Waits);
         let stop = spawn(&pool, |pool| {
             pool.engine().listen::<Counter>(Interest::Nothing);
         });

@@ -33,7 +33,7 @@ pub(super) struct Queue {
     lines: Slab<Line>,
     /// Highest first, and none empty.
     levels: Vec<Level>,
-    /// Only those that are out of order; see `list_deadline`.
+    /// Only those that were out of order; see `list_deadline`.
     deadlines: BTreeSet<(Instant, usize)>,
     holds: BTreeSet<(Instant, usize)>,
     policy: Policy,
@@ -201,19 +201,16 @@ impl Queue {
             self.weight_on_hold += waiter.weight as Sum;
             self.lines[line].places -= 1;
         }
-        self.list_deadline(id);
+        self.list_deadline(id, self.waiters[id].in_level.previous());
     }
 
-    /// A waiter that is due no earlier than all who are ahead in its level need not be listed: when
-    /// it is late, so is the level's first. Under `max_wait` alone, that is every waiter.
-    fn list_deadline(&mut self, id: usize) {
+    /// A waiter that is due no earlier than the one `ahead` of it in its level need not be listed:
+    /// when it is late, so is that one. Under one `max_wait` alone, none is listed.
+    fn list_deadline(&mut self, id: usize, ahead: Option<usize>) {
         let Some(due) = self.waiters[id].deadline() else {
             return;
         };
-        let is_due_by = |ahead: usize| self.waiters[ahead].deadline().is_some_and(|at| at <= due);
-        // With none listed, those ahead that have a deadline are in order themselves.
-        let ahead = self.waiters[id].in_level.previous();
-        if !(self.deadlines.is_empty() && ahead.is_none_or(is_due_by)) {
+        if ahead.is_some_and(|ahead| self.waiters[ahead].deadline().is_none_or(|at| at > due)) {
             self.deadlines.insert((due, id));
         }
     }
@@ -232,8 +229,10 @@ impl Queue {
 
     #[inline(never)]
     fn unlist_extras(&mut self, id: usize) {
-        if let Some(due) = self.waiters[id].deadline() {
-            self.deadlines.remove(&(due, id));
+        let (due, links) = (self.waiters[id].deadline(), self.waiters[id].in_level);
+        let was_listed = due.is_some_and(|due| self.deadlines.remove(&(due, id)));
+        if let (true, Some(behind)) = (was_listed, links.next()) {
+            self.list_deadline(behind, links.previous());
         }
         self.give_place(id);
     }

@@ -16,6 +16,7 @@ use super::{Chain, KeyId, Lane, Level, Queue, Waiter};
 use crate::settings::limits::{LONGEST_TIMER, Limits, Sum, UNLIMITED, fits_key};
 use crate::util::clock::Clock;
 use crate::util::ranking::{Need, Ranking};
+use crate::values::rejected::Reason;
 
 /// The settings that the order depends on.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -333,11 +334,19 @@ impl Queue {
             || priority == waiter.priority && self.is_newest_first(priority, clock)
     }
 
-    /// The waiter that makes way for a new call of this priority, among one key's or among all.
-    pub(crate) fn victim(&self, key: Option<KeyId>, priority: i8, clock: &Clock) -> Option<usize> {
-        let (lowest, waiters) = match key {
-            Some(key) => (self.line_of(key)?.lanes.last()).map(|l| (l.priority, l.waiters))?,
-            None => self.levels.last().map(|l| (l.priority, l.waiters))?,
+    /// The waiter that makes way for a new call, which has found no place because of `full`.
+    pub(crate) fn victim(
+        &self,
+        full: Reason,
+        key: KeyId,
+        priority: i8,
+        clock: &Clock,
+    ) -> Option<usize> {
+        // A key that has used its own places displaces only its own waiters.
+        let (lowest, waiters) = if full == Reason::KeyFull {
+            (self.line_of(key)?.lanes.last()).map(|l| (l.priority, l.waiters))?
+        } else {
+            self.levels.last().map(|l| (l.priority, l.waiters))?
         };
         // It is the one that would be served last.
         let id = end(waiters, !self.is_newest_first(lowest, clock))?;

@@ -33,7 +33,7 @@ impl Queue {
             && self.policy.is_only_by_age()
     }
 
-    /// The queue must be plain, and is of no use until `take_back`.
+    /// The queue must be plain. Until `take_back`, it has no waiters and its sums are stale.
     pub(crate) fn lend(&mut self) -> PlainQueue {
         PlainQueue {
             waiters: mem::take(&mut self.waiters),

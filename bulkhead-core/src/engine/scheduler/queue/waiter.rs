@@ -5,7 +5,7 @@ use std::task::Waker;
 use tokio::time::Instant;
 
 use crate::engine::observers::Trace;
-use crate::engine::request::{Mode, Terms};
+use crate::engine::request::{Mode, Request, Terms};
 use crate::engine::scheduler::keys::KeyId;
 use crate::util::chain::Links;
 use crate::util::clock::Clock;
@@ -60,16 +60,15 @@ impl Waiter {
     #[inline]
     pub(crate) fn new(
         key: KeyId,
-        terms: Terms,
-        mode: Mode,
+        call: &Request<'_>,
         waker: Option<Waker>,
         extras: Option<Box<Extras>>,
     ) -> Self {
         Self {
             key,
-            weight: terms.weight,
-            priority: terms.priority(),
-            always_enforced: mode == Mode::Blocking,
+            weight: call.terms.weight,
+            priority: call.terms.priority(),
+            always_enforced: call.mode == Mode::Blocking,
             waker,
             verdict: None,
             in_lane: Links::default(),
