@@ -3,7 +3,7 @@
 use super::keys::KeyId;
 use super::{MemberId, OWNER, Scheduler};
 use crate::engine::request::Request;
-use crate::settings::limits::{UNLIMITED, fits_key};
+use crate::settings::limits::UNLIMITED;
 use crate::util::clock::Clock;
 
 impl Scheduler {
@@ -33,11 +33,7 @@ impl Scheduler {
         }
         let (key_max, share) = (rules.key_max(terms), rules.member.share());
         let member = &mut self.members[id];
-        let key = member
-            .queue
-            .try_take(call.key, terms.weight, move |key, held| {
-                fits_key(held, terms.weight, key_max) && share.allows(key, held, terms.weight)
-            })?;
+        let key = (member.queue).try_take(call.key, terms.weight, key_max, share)?;
         member.tally.admitted += 1;
         self.take_for_pool(id, terms.weight);
         self.audit_if_debugging();

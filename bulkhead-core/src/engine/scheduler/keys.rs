@@ -107,7 +107,7 @@ impl Keys {
     }
 
     /// Makes `recent` this key's bucket.
-    #[inline]
+    #[inline(always)]
     fn seek(&mut self, id: KeyId) {
         if (self.table.get_bucket(self.recent)).is_none_or(|busy| busy.id != id) {
             let found = (self.table).find_bucket_index(id.table_hash(), |busy| busy.id == id);
@@ -162,8 +162,8 @@ impl Keys {
         if id == KeyId::NONE {
             return change(&mut self.keyless);
         }
-        let found = self.table.find_entry(id.table_hash(), |busy| busy.id == id);
-        let Ok(mut entry) = found else {
+        self.seek(id);
+        let Ok(mut entry) = self.table.get_bucket_entry(self.recent) else {
             panic!("a key outlives its holders and waiters")
         };
         let state = &mut entry.get_mut().state;

@@ -107,7 +107,7 @@ impl Member {
             || self.loan(weight) == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn share(&self) -> Share {
         if !self.limits.fair_keys {
             return Share::ANY;

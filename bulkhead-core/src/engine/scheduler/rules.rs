@@ -73,7 +73,7 @@ impl Rules<'_> {
     }
 
     /// Why waiting would not help this call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn never_fits(&self, terms: Terms) -> Option<Reason> {
         let (limits, key_max) = (&self.member.limits, self.key_max(terms));
         let mut heaviest = limits.capacity();
@@ -186,7 +186,7 @@ impl Rules<'_> {
     }
 
     /// Whether a call that may be shed would use headroom that is kept from such calls.
-    fn needs_headroom(&self, weight: usize) -> bool {
+    fn needs_headroom(self, weight: usize) -> bool {
         let lender = self.parent.filter(|_| self.member.loan(weight) > 0);
         !self.member.spares_headroom(weight)
             || lender.is_some_and(|parent| !parent.offer(self.clock).spares_headroom(weight))

@@ -19,7 +19,7 @@ use crate::util::clock::Clock;
 
 /// A full pool that has all of its family's waiters, in a plain queue.
 ///
-/// It lies beside the lock, with the fields that change first, so that they share its cache line.
+/// It lies beside the lock, with the fields that change first, so that few cache lines move with it.
 #[repr(C)]
 pub(super) struct Steady {
     queue: PlainQueue,

@@ -21,7 +21,7 @@ pub(super) use self::plain::PlainQueue;
 pub(super) use self::waiter::{Extras, Verdict, Waiter};
 use super::keys::{KeyId, KeyState, Keys};
 use crate::engine::key::Key;
-use crate::settings::limits::Sum;
+use crate::settings::limits::{Sum, fits_key};
 use crate::util::chain::{Chain, Links, MOST_LINKED, shrink_if_empty};
 use crate::util::clock::Clock;
 
@@ -317,19 +317,20 @@ impl Queue {
         }
     }
 
-    /// As `take`, in a queue without waiters, if `allows` accepts the key with what it holds now. A
-    /// key that holds nothing is not asked about.
+    /// As `take`, in a queue without waiters, if the key stays within its limit and its share. The
+    /// weight must be within `key_max`.
     #[inline(always)]
     pub(super) fn try_take(
         &mut self,
         key: Option<&Key>,
         weight: usize,
-        allows: impl FnOnce(KeyId, Sum) -> bool,
+        key_max: usize,
+        share: Share,
     ) -> Option<KeyId> {
         let (key, state) = self.keys.intern(key);
         if state.held == 0 {
             self.holding_keys += 1;
-        } else if !allows(key, state.held) {
+        } else if !fits_key(state.held, weight, key_max) || !share.allows(key, state.held, weight) {
             return None;
         }
         state.held += weight as Sum;
