@@ -1,7 +1,8 @@
 //! Records demand by giving each call the lowest free slot and counting the calls in each slot.
 //!
 //! A call's slot does not depend on any higher one. So the calls in slots `c` and up are exactly
-//! those that a fail-fast pool with `max = c` would have rejected, for every `c` at once.
+//! those that a fail-fast pool with `max = c` would have rejected, for every `c` at once. Erlang's
+//! formula would be simpler, but assumes Poisson arrivals, and advises far too few permits for bursts.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

@@ -12,9 +12,9 @@ use crate::engine::request::Mode;
 
 /// A service behind a pool, from [`BulkheadLayer`].
 ///
-/// Admission happens in `call`. `poll_ready` only asks the inner service, so an idle clone holds no
-/// permit and a full pool does not stall a connection or a router. The permit is released when the
-/// response future completes or is dropped.
+/// Admission happens in `call`, when the request's key and weight are known. `poll_ready` only asks
+/// the inner service, so an idle clone holds no permit and a full pool does not stall a connection
+/// or a router. The permit is released when the response future completes or is dropped.
 ///
 /// # Requests that queue
 ///
