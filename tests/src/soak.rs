@@ -187,6 +187,8 @@ struct Round {
     name: &'static str,
     /// Without it, calls have only keys and weights, and nothing may take a pool past its `max`.
     sheds: bool,
+    /// Few calls have a key or a weight, and no pool limits a key, so queues are served by shortcuts.
+    is_plain: bool,
     operations: u64,
 }
 
@@ -199,6 +201,8 @@ fn work(subjects: &[Subject<'_>], parent: &Pool, runtime: &Handle, seed: u64, ro
         let subject = &subjects[rng.random_range(0..subjects.len())];
         let key = rng.random_range(0..KEYS * 2).min(KEYS);
         let weight = rng.random_range(0..4_usize).max(1);
+        let is_plain = round.is_plain && rng.random_ratio(49, 50);
+        let (key, weight) = if is_plain { (KEYS, 1) } else { (key, weight) };
         let [priority, key_max, patience] =
             [2, 8, 4].map(|n| round.sheds && rng.random_ratio(1, n));
         let call = Call {
@@ -257,13 +261,18 @@ fn work(subjects: &[Subject<'_>], parent: &Pool, runtime: &Handle, seed: u64, ro
 /// If a cap is passed, the counters do not add up, or a pool does not end idle.
 #[must_use]
 pub fn soak(operations: u64) -> Vec<String> {
-    let rounds = [("soak", false), ("shedding-soak", true)];
-    let operations = operations / 2;
+    let rounds = [
+        ("soak", false, false),
+        ("shedding-soak", true, false),
+        ("plain-soak", false, true),
+    ];
+    let operations = operations.div_ceil(3);
     rounds
-        .map(|(name, sheds)| {
+        .map(|(name, sheds, is_plain)| {
             run(Round {
                 name,
                 sheds,
+                is_plain,
                 operations,
             })
         })
@@ -275,17 +284,18 @@ fn run(round: Round) -> Vec<String> {
     let total = Gauge::default();
     let pool = |name: &str| Pool::builder(format!("{}-{name}", round.name)).max(MAX);
     let member = |name| pool(name).parent(round.name).reserved(3);
+    let per_key = if round.is_plain { UNLIMITED } else { PER_KEY };
     let subjects = [
         (pool("plain"), 0, UNLIMITED, None),
         (pool("queued"), 4, UNLIMITED, None),
         (
             pool("keyed").max_wait(Duration::from_micros(50)),
             6,
-            PER_KEY,
+            per_key,
             None,
         ),
         (member("member"), 0, UNLIMITED, Some(&total)),
-        (member("keyed-member"), 4, PER_KEY, Some(&total)),
+        (member("keyed-member"), 4, per_key, Some(&total)),
     ]
     .map(|(builder, queue, per_key, parent)| Subject {
         pool: builder

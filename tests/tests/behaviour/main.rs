@@ -34,5 +34,5 @@ mod yielding;
 
 #[test]
 fn a_short_soak_passes_no_cap_and_ends_idle() {
-    assert_eq!(bulkhead_tests::soak(200_000).len(), 10);
+    assert_eq!(bulkhead_tests::soak(200_000).len(), 15);
 }
