@@ -6,7 +6,6 @@ use crate::pool::Pool;
 use crate::registry::{self, private_pools};
 use crate::settings::config_error::ConfigError;
 use crate::settings::{Precedence, Setting, Source, Spec, Value};
-use crate::util::shared::Shared;
 
 /// A pool's settings, from [`Pool::builder`]. Finish with [`register`](Self::register) or
 /// [`build`](Self::build).
@@ -189,7 +188,7 @@ impl PoolBuilder {
         let mut spec = Spec::default();
         spec.extend(&self.settings, Precedence::Builder, &source);
         let engine = private_pools::build(self.name, spec, &source)?;
-        Ok(Pool::new(Shared::counted(engine)))
+        Ok(Pool::new(engine))
     }
 
     fn check_names(&self, source: &Source) -> Result<(), ConfigError> {

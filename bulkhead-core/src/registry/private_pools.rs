@@ -9,7 +9,11 @@ use crate::settings::{Catalog, Conflict, Source, Spec};
 use crate::util::shared::Shared;
 use crate::util::sync::unpoisoned;
 
-pub(crate) fn build(name: String, spec: Spec, source: &Source) -> Result<Engine, ConfigError> {
+pub(crate) fn build(
+    name: String,
+    spec: Spec,
+    source: &Source,
+) -> Result<Shared<Engine>, ConfigError> {
     let limits = spec.limits();
     let mut problems = Vec::new();
     if !limits.takes_calls {
@@ -29,7 +33,8 @@ pub(crate) fn build(name: String, spec: Spec, source: &Source) -> Result<Engine,
     ConfigError::any(problems)?;
 
     let spec = catalog.put(&name, None);
-    let engine = Engine::new(Shared::counted(name), false);
+    // Shared at once: an engine is large, and a debug build copies it to the stack at every move.
+    let engine = Shared::counted(Engine::new(Shared::counted(name), false));
     *unpoisoned(engine.private_spec.lock()) = spec;
     engine.configure_alone(|_| limits, &mut Effects::default());
     update_observers(&engine, limits);

@@ -255,3 +255,18 @@ fn stack_size_lets_a_body_go_deeper_than_the_default() {
     let pool = sized(1).stack_size(64 << 20).build().unwrap();
     assert_eq!(block_on(pool.run_blocking(|| descend(512))), Ok(512));
 }
+
+#[tokio::test]
+async fn the_smallest_stack_has_room_to_hand_a_permit_on() {
+    let _sandbox = bulkhead_testing::Sandbox::new();
+    Pool::builder("total").max(1).register().unwrap();
+    let member = sized(1)
+        .parent("total")
+        .reserved(0)
+        .queue(9)
+        .fair_keys(true);
+    let pool = member.track(true).stack_size(16 << 10).register().unwrap();
+    let calls = (0..9).map(|key| pool.claim().key(key).run_blocking(move || key));
+    let results = futures::future::try_join_all(calls).await;
+    assert_eq!(results, Ok(Vec::from_iter(0..9)));
+}
