@@ -10,6 +10,10 @@ use crate::util::sync::{ignore_panic, unpoisoned};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(5);
 
+/// A thread also releases the permit, and so runs the scheduler, observers and wakers. In a debug
+/// build that overflows the smallest `stack_size`.
+const LEAST_STACK: usize = 128 << 10;
+
 /// For all pools together. Near 16,000 threads, Linux by default runs out of memory mappings, and a
 /// thread that is starting aborts the process instead of failing to start.
 const MOST_THREADS: usize = 10_000;
@@ -86,6 +90,7 @@ impl Threads {
         let state = Arc::downgrade(&self.0);
         // A NUL in the name would panic, and other control characters would garble logs.
         let builder = thread::Builder::new().name(pool.replace(char::is_control, "_"));
+        let stack_size = stack_size.map(|bytes| bytes.max(LEAST_STACK));
         let builder = (stack_size.into_iter()).fold(builder, thread::Builder::stack_size);
         let thread = builder.spawn(move || {
             let _allowance = allowance;

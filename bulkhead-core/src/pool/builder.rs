@@ -151,7 +151,7 @@ impl PoolBuilder {
     }
 
     /// Bytes of stack for the pool's new threads, from 16 KiB to 1 GiB. The default is that of
-    /// [`std::thread`].
+    /// [`std::thread`]. A thread gets at least 128 KiB, because it also runs the pool's own code.
     pub fn stack_size(self, bytes: usize) -> Self {
         self.with(Setting::StackSize, Value::Count(bytes))
     }

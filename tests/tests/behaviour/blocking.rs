@@ -268,5 +268,5 @@ async fn the_smallest_stack_has_room_to_hand_a_permit_on() {
     let pool = member.track(true).stack_size(16 << 10).register().unwrap();
     let calls = (0..9).map(|key| pool.claim().key(key).run_blocking(move || key));
     let results = futures::future::try_join_all(calls).await;
-    assert_eq!(results, Ok(Vec::from_iter(0..9)));
+    assert_eq!(results, Ok((0..9).collect()));
 }
