@@ -42,6 +42,11 @@ async fn ours_with_reason(input: u64) -> Result<u64, Rejected> {
     Ok(black_box(input))
 }
 
+#[bulkhead(pool = "apart", max = MAX)]
+async fn ours_apart(input: u64) -> Result<u64, Busy> {
+    Ok(black_box(input))
+}
+
 #[bulkhead(pool = "queued", max = MAX, queue = 16, max_wait = "1s")]
 async fn ours_with_queue(input: u64) -> Result<u64, Busy> {
     Ok(black_box(input))
@@ -170,12 +175,22 @@ fn compare_rejections_across_threads(runtime: &Runtime) {
         threads,
         admitted: false,
     });
+    let apart = bulkhead_core::pool("apart").unwrap();
+    let _full = apart.claim().weight(MAX).try_acquire().unwrap();
+    // What the machine alone costs: two virtual cores may be halves of one real core.
+    let sharing_nothing = |calls| {
+        on_threads(2, |thread| match thread {
+            0 => two.driver.drive(calls, false, || ours(1)),
+            _ => two.driver.drive(calls, false, || ours_apart(1)),
+        })
+    };
     compare(
         "rejected, by the number of threads",
         CALLS,
         &[
             ("each of two", &two.function(ours)),
             ("one alone", &one.function(ours)),
+            ("each of two, on a pool of its own", &sharing_nothing),
         ],
     );
 }
