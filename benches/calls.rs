@@ -36,7 +36,7 @@ async fn ours(input: u64) -> Result<u64, Busy> {
     Ok(black_box(input))
 }
 
-/// This result is too large for registers, whatever guards the function.
+/// Timed apart, because a larger result costs more to return, whatever guards the function.
 #[bulkhead(pool = "fail-fast")]
 async fn ours_with_reason(input: u64) -> Result<u64, Rejected> {
     Ok(black_box(input))
