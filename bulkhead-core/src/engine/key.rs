@@ -37,3 +37,9 @@ impl Write for Key {
         Ok(())
     }
 }
+
+/// A table reads both ends of its hash, and a key's fingerprint has no high bits.
+#[inline]
+pub(crate) fn table_hash(fingerprint: u64) -> u64 {
+    fingerprint ^ (fingerprint << 32)
+}

@@ -6,9 +6,6 @@ use std::iter;
 
 use slab::Slab;
 
-/// An emptied collection keeps room for this many entries, so light use does not allocate.
-pub(crate) const KEPT_WHEN_IDLE: usize = 64;
-
 /// A slab whose values are linked must stay below this length.
 pub(crate) const MOST_LINKED: usize = u32::MAX as usize;
 
@@ -128,17 +125,4 @@ impl Chain {
             next
         })
     }
-}
-
-/// Gives back the memory of a large slab that has lost its last value.
-#[inline]
-pub(crate) fn shrink_if_empty<T>(slab: &mut Slab<T>) {
-    if slab.is_empty() && slab.capacity() > KEPT_WHEN_IDLE {
-        free(slab);
-    }
-}
-
-#[cold]
-fn free<T>(slab: &mut Slab<T>) {
-    *slab = Slab::new();
 }

@@ -4,6 +4,7 @@ pub(crate) mod cancellation;
 pub(crate) mod chain;
 pub(crate) mod clock;
 pub(crate) mod ranking;
+pub(crate) mod room;
 pub(crate) mod shared;
 pub(crate) mod striped;
 pub(crate) mod sync;

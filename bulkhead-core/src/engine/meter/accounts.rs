@@ -11,7 +11,7 @@ use crate::settings::limits::clamped;
 
 impl Meter {
     pub(crate) fn instant_of(&self, stamp: Stamp) -> Instant {
-        self.epoch + Duration::from_nanos(stamp.at)
+        self.instant(stamp.at).expect("the clock has been there")
     }
 
     pub(crate) fn add_to(&self, accounts: &mut Accounts) {

@@ -12,7 +12,8 @@ use hashbrown::HashTable;
 use super::charges::Charges;
 use super::{Moment, NOW};
 use crate::engine::effects::Effects;
-use crate::util::chain::KEPT_WHEN_IDLE;
+use crate::engine::key::table_hash;
+use crate::util::room::{KEPT_WHEN_IDLE, smaller_room};
 
 /// How many keys one call may look at, to clear away those that have lapsed. It adds one at most.
 const SWEPT_BY_A_CALL: usize = 8;
@@ -34,12 +35,6 @@ pub(super) struct Records {
     end: Moment,
 }
 
-/// The table reads both ends of its hash, and a key has no high bits.
-#[inline]
-fn hash(key: u64) -> u64 {
-    key ^ (key << 32)
-}
-
 impl Records {
     #[inline]
     pub(super) fn len(&self) -> usize {
@@ -48,7 +43,7 @@ impl Records {
 
     #[inline]
     pub(super) fn get(&self, key: u64) -> Option<&Record> {
-        self.table.find(hash(key), |record| record.key == key)
+        self.table.find(table_hash(key), |record| record.key == key)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (u64, &Record)> {
@@ -56,13 +51,14 @@ impl Records {
     }
 
     pub(super) fn get_mut(&mut self, key: u64) -> Option<&mut Record> {
-        self.table.find_mut(hash(key), |record| record.key == key)
+        self.table
+            .find_mut(table_hash(key), |record| record.key == key)
     }
 
     /// For a change that makes the key last `until` then, or longer.
     pub(super) fn keep(&mut self, key: u64, until: Moment) -> &mut Record {
         self.end = self.end.max(until);
-        let entry = (self.table).entry(hash(key), |r| r.key == key, |r| hash(r.key));
+        let entry = (self.table).entry(table_hash(key), |r| r.key == key, |r| table_hash(r.key));
         let new = || {
             self.to_sweep.push(Reverse((until, key)));
             Record {
@@ -95,18 +91,19 @@ impl Records {
                 break;
             };
             self.to_sweep.pop();
-            if let Ok(entry) = self.table.find_entry(hash(key), |record| record.key == key) {
+            if let Ok(entry) = self
+                .table
+                .find_entry(table_hash(key), |record| record.key == key)
+            {
                 match end_of(entry.get()) {
                     end if end <= now => drop(entry.remove()),
                     end => self.to_sweep.push(Reverse((end, key))),
                 }
             }
         }
-        // Shrinking only when mostly empty keeps its cost constant for each removal.
-        let wanted = (self.table.len() * 2).max(KEPT_WHEN_IDLE / 4);
-        if self.table.num_buckets() > wanted * 4 {
-            self.table.shrink_to(wanted, |record| hash(record.key));
-            self.to_sweep.shrink_to(wanted);
+        if let Some(room) = smaller_room(self.table.len(), self.table.num_buckets()) {
+            self.table.shrink_to(room, |record| table_hash(record.key));
+            self.to_sweep.shrink_to(room);
         }
     }
 

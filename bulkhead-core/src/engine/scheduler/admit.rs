@@ -24,11 +24,14 @@ pub(crate) enum Admission {
 impl Scheduler {
     #[inline(always)]
     pub(crate) fn admit(&mut self, id: MemberId, call: &Request, step: &mut Step<'_>) -> Admission {
-        self.catch_up_with_time(id, step);
-        let member = &mut self.members[id];
-        if member.queue.meter().is_some() {
-            member.queue.meter_now(&step.clock).sweep(step.effects);
+        let queue = &mut self.members[id].queue;
+        if queue.meter().is_some() {
+            // With a meter, `begin` has seen to the waiters.
+            queue.meter_now(&step.clock).sweep(step.effects);
+        } else {
+            self.catch_up_with_time(id, step);
         }
+        let member = &mut self.members[id];
         member.take_note_of(&call.terms, step.effects);
         let key = member.queue.keys.intern(call.key.as_ref());
         let (terms, clock) = (&call.terms, &step.clock);

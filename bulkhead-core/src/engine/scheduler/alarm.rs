@@ -10,7 +10,7 @@ use tokio::runtime;
 use tokio::time::Instant;
 
 use super::{Member, MemberId, Scheduler};
-use crate::engine::effects::Step;
+use crate::engine::effects::{Effects, Step};
 use crate::engine::meter::NOW;
 use crate::settings::limits::LONGEST_TIMER;
 use crate::util::clock::Clock;
@@ -23,6 +23,17 @@ pub(super) struct Alarm {
     /// Each timer is set for no later than this, or has been woken to look again.
     at: Option<Instant>,
     timers: Vec<(runtime::Id, Option<Waker>)>,
+}
+
+impl Alarm {
+    /// Returns whether the runtime had one.
+    fn remove_timer(&mut self, runtime: runtime::Id, effects: &mut Effects) -> bool {
+        let index = self.timers.iter().position(|timer| timer.0 == runtime);
+        if let Some(index) = index {
+            effects.discard(self.timers.swap_remove(index).1);
+        }
+        index.is_some()
+    }
 }
 
 /// What a timer is to do next.
@@ -98,10 +109,7 @@ impl Scheduler {
         waker: Waker,
         step: &mut Step<'_>,
     ) -> Order {
-        let timers = &mut self.members[id].alarm.timers;
-        if let Some(index) = timers.iter().position(|timer| timer.0 == runtime) {
-            step.effects.discard(timers.swap_remove(index).1);
-        }
+        self.members[id].alarm.remove_timer(runtime, step.effects);
         self.set_alarm(id, step);
         let Member { alarm, queue, .. } = &mut self.members[id];
         // It outlasts a pause, or the next would have to wake every waiter again.
@@ -118,9 +126,7 @@ impl Scheduler {
         let Some(member) = self.members.get_mut(id) else {
             return;
         };
-        let timers = &mut member.alarm.timers;
-        if let Some(index) = timers.iter().position(|timer| timer.0 == runtime) {
-            step.effects.discard(timers.swap_remove(index).1);
+        if member.alarm.remove_timer(runtime, step.effects) {
             member.queue.wake(|_| true, step.effects);
         }
     }

@@ -2,9 +2,9 @@
 
 use hashbrown::HashTable;
 
-use crate::engine::key::{Key, Text};
+use crate::engine::key::{Key, Text, table_hash};
 use crate::settings::limits::{Sum, clamped};
-use crate::util::chain::KEPT_WHEN_IDLE;
+use crate::util::room::{KEPT_WHEN_IDLE, smaller_room};
 
 /// Finds a key again without its text. Unlike a slab index, it lets the table shrink while some
 /// keys are still busy.
@@ -29,10 +29,9 @@ impl KeyId {
         self.0 >> Self::ORDINAL_BITS
     }
 
-    /// The table reads both ends of its hash.
     #[inline]
     fn table_hash(self) -> u64 {
-        self.fingerprint() ^ (self.fingerprint() << 32)
+        table_hash(self.fingerprint())
     }
 }
 
@@ -189,11 +188,9 @@ impl Keys {
         result
     }
 
-    /// Shrinking only when mostly empty keeps its cost constant per removal.
     fn shrink(&mut self) {
-        let wanted = (self.table.len() * 2).max(KEPT_WHEN_IDLE / 4);
-        if self.table.num_buckets() > wanted * 4 {
-            self.table.shrink_to(wanted, |busy| busy.id.table_hash());
+        if let Some(room) = smaller_room(self.table.len(), self.table.num_buckets()) {
+            self.table.shrink_to(room, |busy| busy.id.table_hash());
         }
     }
 }

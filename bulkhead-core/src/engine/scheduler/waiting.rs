@@ -11,8 +11,8 @@ use super::{Grant, Member, MemberId, OWNER, Scheduler};
 use crate::engine::effects::Step;
 use crate::engine::observers::Arrival;
 use crate::settings::limits::Sum;
-use crate::util::chain::shrink_if_empty;
 use crate::util::clock::Clock;
+use crate::util::room::shrink_if_empty;
 use crate::values::rejected::{Reason, Refusal};
 
 pub(crate) enum Progress {

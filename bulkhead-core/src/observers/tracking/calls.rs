@@ -10,10 +10,11 @@ use std::mem;
 use hashbrown::HashTable;
 use tokio::time::Instant;
 
-use super::{Occupancy, smaller_room};
+use super::Occupancy;
 use crate::engine::observers::Note;
 use crate::engine::request::Site;
 use crate::settings::limits::Sum;
+use crate::util::room::smaller_room;
 
 #[derive(Clone, Copy)]
 pub(super) enum Stage {

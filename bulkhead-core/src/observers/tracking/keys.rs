@@ -10,9 +10,10 @@ use std::iter;
 
 use hashbrown::HashTable;
 
-use super::{MOST_ENTRIES, smaller_room};
+use super::MOST_ENTRIES;
 use crate::engine::key::{Key, Text};
 use crate::settings::limits::Sum;
+use crate::util::room::smaller_room;
 
 /// What one call adds to its key.
 #[derive(Clone, Copy)]

@@ -20,7 +20,6 @@ use crate::engine::key::Text;
 use crate::engine::observers::{Admitted, Interest, Kind, Note, Observer, Observers, Released};
 use crate::engine::request::Request;
 use crate::settings::limits::Sum;
-use crate::util::chain::KEPT_WHEN_IDLE;
 use crate::util::clock::Clock;
 use crate::util::sync::{Mutex, lock};
 use crate::values::rejected::Reason;
@@ -254,12 +253,4 @@ impl Observer for Tracker {
         let call = book.calls.remove(note);
         book.leave_key(&call);
     }
-}
-
-/// The room to shrink a collection to, once it is mostly empty. Waiting for that keeps the cost of
-/// shrinking constant per removal.
-#[inline]
-fn smaller_room(len: usize, room: usize) -> Option<usize> {
-    let wanted = (len * 2).max(KEPT_WHEN_IDLE / 4);
-    (room > wanted * 4).then_some(wanted)
 }

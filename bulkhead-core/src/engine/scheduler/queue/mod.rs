@@ -28,8 +28,9 @@ use super::keys::{KeyId, KeyState, Keys};
 use crate::engine::effects::Effects;
 use crate::engine::meter::Meter;
 use crate::settings::limits::Sum;
-use crate::util::chain::{Chain, Links, MOST_LINKED, shrink_if_empty};
+use crate::util::chain::{Chain, Links, MOST_LINKED};
 use crate::util::clock::Clock;
+use crate::util::room::shrink_if_empty;
 
 #[derive(Default)]
 pub(super) struct Queue {
