@@ -26,9 +26,12 @@
 //!
 //! The page adds nothing to a call. A task of its own reads every pool's counters each five seconds,
 //! which tells it who is rejecting and draws the charts. The task starts on the runtime that makes
-//! the page, or else with the first request; needs Tokio's timers; and ends when the page and its
-//! clones are dropped. A pool whose rejections may or may not be recent is `unknown` until the next
-//! reading.
+//! the page, or else with the first request, and ends when the page and its clones are dropped. A
+//! pool whose rejections may or may not be recent is `unknown` until the next reading.
+//!
+//! The task needs Tokio's timers. A runtime without them cannot be asked, and panics at the first
+//! attempt. That is caught, unless `panic = "abort"`. The page then warns once, and takes readings
+//! only when it is opened, until a runtime that has timers serves it.
 
 mod board;
 mod chart;
@@ -98,10 +101,10 @@ impl StatusPage {
     /// # let _: axum::Router = admin;
     ///
     /// let tenant = Pool::builder("tenant 17").max(4).build()?;
-    /// page.add_pool(&tenant);
+    /// page.watch_pool(&tenant);
     /// # Ok::<(), bulkhead_core::ConfigError>(())
     /// ```
-    pub fn add_pool(&self, pool: &Pool) {
+    pub fn watch_pool(&self, pool: &Pool) {
         let engine = pool.engine();
         if !engine.is_global {
             // Without its task, only this forgets the pools that have been dropped.

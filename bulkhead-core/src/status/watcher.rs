@@ -1,12 +1,12 @@
 //! Takes a reading of every pool at fixed times, so that what the page says does not depend on when
 //! it was last opened.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use tokio::runtime::Handle;
+use tokio::runtime::{self, Handle};
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
@@ -17,6 +17,7 @@ use crate::registry;
 use crate::util::shared::Shared;
 use crate::util::sync::unpoisoned;
 use crate::util::timer::poll_timer;
+use crate::util::warnings::log_general_warning;
 use crate::values::stats::Stats;
 
 /// Tells a pool from every other that is watched.
@@ -38,8 +39,8 @@ pub(super) struct Readings {
     /// How many pools have been added for all clones to show.
     added: u64,
     task: Option<AbortHandle>,
-    /// Tokio prints a panic at each attempt to use timers that are disabled, so one is enough.
-    lacks_timers: bool,
+    /// Tokio panics at each attempt to use timers that are disabled, so a runtime is tried only once.
+    without_timers: HashSet<runtime::Id>,
 }
 
 struct Watched {
@@ -75,10 +76,11 @@ impl Watcher {
         let is_late = (readings.times.back()).is_some_and(|latest| latest.elapsed() > 2 * PERIOD);
         readings.take_if_due();
         let has_task = !is_late && (readings.task.as_ref()).is_some_and(|task| !task.is_finished());
-        if has_task || readings.lacks_timers {
+        if has_task {
             return;
         }
-        if let Ok(runtime) = Handle::try_current() {
+        let may_have_timers = |runtime: &Handle| !readings.without_timers.contains(&runtime.id());
+        if let Some(runtime) = Handle::try_current().ok().filter(may_have_timers) {
             let task = runtime.spawn(watch(Arc::downgrade(&self.0)));
             if let Some(old) = readings.task.replace(task.abort_handle()) {
                 old.abort();
@@ -91,9 +93,21 @@ async fn watch(readings: Weak<Mutex<Readings>>) {
     let mut timer = None;
     while let Some(due) = change(&readings, Readings::take_if_due) {
         if poll_fn(|cx| poll_timer(&mut timer, due, cx)).await.is_err() {
-            change(&readings, |readings| readings.lacks_timers = true);
-            return;
+            return do_without_timers(&readings);
         }
+    }
+}
+
+fn do_without_timers(readings: &Weak<Mutex<Readings>>) {
+    let is_first = change(readings, |readings| {
+        let runtimes = &mut readings.without_timers;
+        runtimes.insert(Handle::current().id()) && runtimes.len() == 1
+    });
+    if is_first == Some(true) {
+        log_general_warning(
+            "the status page's runtime has no timers, so the page takes readings only when it is \
+             opened; call `enable_time` or `enable_all` on the runtime's builder",
+        );
     }
 }
 

@@ -130,7 +130,7 @@ async fn an_operator_on_a_phone_finds_the_trouble_among_ten_thousand_pools() {
     let shard = |n: usize| Pool::builder(format!("shard-{n:04}")).max(1);
     let others: Vec<_> = (0..9999).map(|n| shard(n).build().unwrap()).collect();
     for pool in &others {
-        page.add_pool(pool);
+        page.watch_pool(pool);
     }
     let problem = Some("connection refused".into());
     join_fleet(

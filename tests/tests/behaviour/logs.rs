@@ -1,6 +1,7 @@
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
+use bulkhead_core::status::StatusPage;
 use bulkhead_core::{Pool, Reason, Rejected, bulkhead};
 use tokio::time::advance;
 use tracing::{Instrument, info_span};
@@ -206,4 +207,22 @@ fn a_key_rate_without_its_window_does_nothing_and_warns_once() {
     };
     assert_says(rate, &["WARN", "`key_rate`", "`rate_per_key`"]);
     assert_says(budget, &["WARN", "`key_budget`", "`budget_per_key`"]);
+}
+
+#[test]
+fn a_status_page_says_once_that_it_needs_timers() {
+    let (log, _guard) = Log::capture();
+    let (page, pool) = (StatusPage::new(), sized(1).build().unwrap());
+    for _ in 0..2 {
+        let runtime = tokio::runtime::Builder::new_current_thread().build();
+        runtime.unwrap().block_on(async {
+            for _ in 0..2 {
+                page.watch_pool(&pool);
+                tokio::task::yield_now().await;
+            }
+        });
+    }
+    let lines = log.lines();
+    assert_eq!(lines.len(), 1, "{lines:?}");
+    assert_says(&lines[0], &["WARN", "status page", "`enable_time`"]);
 }

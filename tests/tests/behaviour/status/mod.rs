@@ -181,7 +181,7 @@ async fn a_pool_added_later_is_on_every_clone_until_it_is_dropped() {
 
     let another = served.clone().with_pool(private.clone());
     assert!(is_shown(&another).await && !is_shown(&served).await);
-    another.add_pool(&private);
+    another.watch_pool(&private);
     assert!(is_shown(&served).await);
     assert_eq!(links(&html(&another, "?find=test").await), ["?pool=test"]);
     drop((another, private));

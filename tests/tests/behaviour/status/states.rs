@@ -117,15 +117,25 @@ fn a_page_made_outside_any_runtime_follows_the_one_that_serves_it() {
 }
 
 #[test]
-fn it_works_on_a_runtime_without_timers() {
+fn it_works_on_a_runtime_without_timers_and_gets_its_task_on_one_with() {
+    let pool = sized(1).build().unwrap();
+    let page = showing(&pool);
     let runtime = Builder::new_current_thread().build().unwrap();
     runtime.block_on(async {
-        let pool = sized(1).build().unwrap();
-        let page = showing(&pool);
+        state(&page).await;
         tokio::task::yield_now().await;
         reject(&pool, 1);
         assert_eq!(state(&page).await, "rejecting");
         assert_eq!(runtime.metrics().num_alive_tasks(), 0);
+    });
+
+    let mut runtime = Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        state(&page).await;
+        sleep(3601 * SECOND).await;
+        reject(&pool, 250);
+        assert_eq!(row(&page).await["recently_rejected"], 250);
     });
 }
 
