@@ -25,7 +25,8 @@ impl<C, K, X> BulkheadLayer<C, K, X> {
 ///
 /// An adaptive pool counts the inner service's 429, 502, 503 and 504 as
 /// [`Overloaded`](Outcome::Overloaded), and gRPC's `RESOURCE_EXHAUSTED` and `UNAVAILABLE` too. It
-/// [ignores](Outcome::Ignore) an inner pool's rejection of one key or of an oversized call.
+/// [ignores](Outcome::Ignore) an inner pool's rejection of one key or of an oversized call, as a
+/// response or as an error.
 #[derive(Clone)]
 #[must_use = "a layer does nothing until it wraps a service"]
 pub struct AxumLayer<C = (), K = (), X = ()> {

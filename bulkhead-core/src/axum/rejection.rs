@@ -8,6 +8,7 @@ use http::StatusCode;
 use http::header::RETRY_AFTER;
 
 use crate::tower::http::{Framework, HeldBody, is_callers_excess};
+use crate::values::excess;
 use crate::values::outcome::Outcome;
 use crate::values::rejected::Rejected;
 
@@ -22,6 +23,7 @@ impl Framework for Body {
     const NO_RESPONSE: Outcome = Outcome::Normal;
 
     fn rejection(rejected: Rejected, retry_after: Option<Duration>) -> Response {
+        excess::note_replied(&rejected);
         let status = if is_callers_excess(&rejected) {
             StatusCode::TOO_MANY_REQUESTS
         } else {

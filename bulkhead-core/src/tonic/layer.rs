@@ -32,8 +32,12 @@ impl<C, K, X> BulkheadLayer<C, K, X> {
 ///
 /// An adaptive pool counts the inner service's `RESOURCE_EXHAUSTED` and `UNAVAILABLE` as
 /// [`Overloaded`](Outcome::Overloaded), also at the end of a stream. So it does HTTP's 429, 502, 503
-/// and 504, and a channel's errors, such as a failure to connect. It [ignores](Outcome::Ignore) an
-/// inner pool's rejection of one key or of an oversized call.
+/// and 504, and the inner service's errors: a channel fails when it cannot connect, loses its
+/// connection or times out. If middleware inside this layer has errors of its own, tell them apart
+/// with [`classify_with`](Self::classify_with).
+///
+/// The pool [ignores](Outcome::Ignore) an inner pool's rejection of one key or of an oversized call,
+/// as a status or as an error.
 #[derive(Clone)]
 #[must_use = "a layer does nothing until it wraps a service"]
 pub struct TonicLayer<C = (), K = (), X = ()> {
@@ -59,6 +63,9 @@ impl<C, K, X> TonicLayer<C, K, X> {
     /// [`TimedOut`](crate::Reason::TimedOut). A call that has waited is passed on with the header
     /// lowered to what is left. On a server, the timeout also ends the waits of the guarded calls
     /// that the method makes.
+    ///
+    /// A call that fails as its timeout ends may have spent that time in the queue. So an adaptive
+    /// pool takes it for a call that its caller dropped, and goes by how long it ran.
     ///
     /// The context keeps its priority, and its own deadline if that is earlier. That deadline is
     /// never written to the header, and a call without a valid header is passed on as it is.

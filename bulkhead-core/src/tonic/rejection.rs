@@ -8,6 +8,7 @@ use tonic::Status;
 use tonic::body::Body;
 
 use crate::tower::http::{Framework, HeldBody, is_callers_excess};
+use crate::values::excess;
 use crate::values::outcome::Outcome;
 use crate::values::rejected::Rejected;
 
@@ -19,6 +20,7 @@ impl From<Rejected> for Status {
 }
 
 fn status(rejected: Rejected, retry_after: Option<Duration>) -> Status {
+    excess::note_replied(&rejected);
     let mut status = if is_callers_excess(&rejected) {
         Status::resource_exhausted("Too Many Requests")
     } else {

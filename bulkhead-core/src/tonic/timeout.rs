@@ -13,6 +13,9 @@ static GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 /// The header is a count of at most this many digits, and a unit.
 const DIGITS: usize = 8;
 
+/// What `write` can take off a timeout of up to a day.
+const ROUNDING: Duration = Duration::from_millis(1);
+
 /// Finest first. tonic keeps its own reader of the header private.
 const UNITS: [(char, Duration); 6] = [
     ('n', Duration::from_nanos(1)),
@@ -59,6 +62,10 @@ impl<B> Scope<Request<B>> for TimedScope {
         if let Some(header) = left.and_then(write) {
             request.headers_mut().insert(&GRPC_TIMEOUT, header);
         }
+    }
+
+    fn has_timed_out(self) -> bool {
+        self.due.is_some_and(|due| due - Instant::now() < ROUNDING)
     }
 }
 

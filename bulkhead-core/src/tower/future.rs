@@ -13,6 +13,8 @@ use super::inner::Deferred;
 use super::scope::Scope;
 use crate::call::entry::Entry;
 use crate::util::cancellation::cancel;
+use crate::values::excess::Excess;
+use crate::values::outcome::Outcome;
 use crate::values::rejected::Rejected;
 
 pin_project! {
@@ -24,20 +26,52 @@ pin_project! {
         #[pin]
         running: Option<S::Future>,
         deferred: Option<Box<Deferred<S, R>>>,
-        entry: Unanswered,
+        call: Unanswered,
         classify: K,
         scope: Z,
     }
 }
 
 /// The entry is emptied when the answer comes, so a permit that is still here was cancelled.
-struct Unanswered(Entry);
+pub(super) struct Unanswered {
+    pub(super) entry: Entry,
+    /// Whether the inner service has been called.
+    is_sent: bool,
+    pub(super) excess: Excess,
+}
+
+impl Unanswered {
+    #[inline]
+    pub(super) fn new(entry: Entry) -> Self {
+        Self {
+            entry,
+            is_sent: false,
+            excess: Excess::default(),
+        }
+    }
+
+    /// Runs the inner service's `call`.
+    #[inline]
+    pub(super) fn send<F>(&mut self, call: impl FnOnce() -> F) -> F {
+        self.is_sent = true;
+        self.excess.watch(call)
+    }
+
+    /// Gives the permit back as that of a call whose caller has gone.
+    #[cold]
+    pub(super) fn cancel(&mut self) {
+        if !self.is_sent && self.entry.is_admitted() {
+            self.entry.refund();
+        }
+        cancel(|| self.entry = Entry::default());
+    }
+}
 
 impl Drop for Unanswered {
     #[inline]
     fn drop(&mut self) {
-        if self.0.is_admitted() || self.0.is_delayed() {
-            cancel(|| self.0 = Entry::default());
+        if self.entry.is_admitted() || self.entry.is_delayed() {
+            self.cancel();
         }
     }
 }
@@ -54,14 +88,14 @@ where
     pub(super) fn new(
         running: Option<S::Future>,
         deferred: Option<Box<Deferred<S, R>>>,
-        entry: Entry,
+        call: Unanswered,
         classify: K,
         scope: Z,
     ) -> Self {
         Self {
             running,
             deferred,
-            entry: Unanswered(entry),
+            call,
             classify,
             scope,
         }
@@ -84,43 +118,50 @@ where
         let mut this = self.project();
         let answer = 'answer: {
             if this.running.is_none() {
-                if !ready!(this.entry.0.poll_admitted(cx)) {
-                    return Poll::Ready(Err(this.entry.0.take_rejected()));
+                if !ready!(this.call.entry.poll_admitted(cx)) {
+                    return Poll::Ready(Err(this.call.entry.take_rejected()));
                 }
-                match ready!(start_deferred(this.deferred, *this.scope, cx)) {
+                match ready!(start_deferred(this.deferred, this.call, *this.scope, cx)) {
                     Ok(started) => this.running.set(Some(started)),
                     Err(error) => break 'answer Err(error),
                 }
             }
             let running = this.running.as_mut().as_pin_mut();
-            ready!(running.expect("it has been started").poll(cx))
+            let running = running.expect("it has been started");
+            ready!(this.call.excess.watch(|| running.poll(cx)))
         };
         this.running.set(None);
         if K::IS_GIVEN {
-            this.entry.0.report(this.classify.classify(&answer));
+            this.call.entry.report(this.classify.classify(&answer));
         }
         Poll::Ready(Ok(answer))
     }
 
     #[inline]
-    pub(super) fn entry(self: Pin<&mut Self>) -> &mut Entry {
-        &mut self.project().entry.0
+    pub(super) fn call(self: Pin<&mut Self>) -> &mut Unanswered {
+        self.project().call
+    }
+
+    #[cfg(any(feature = "axum", feature = "tonic"))]
+    pub(super) fn has_timed_out(&self) -> bool {
+        self.scope.has_timed_out()
     }
 }
 
 #[cold]
 fn start_deferred<S: Service<R>, R>(
     deferred: &mut Option<Box<Deferred<S, R>>>,
+    call: &mut Unanswered,
     scope: impl Scope<R>,
     cx: &mut Context<'_>,
 ) -> Poll<Result<S::Future, S::Error>> {
-    let mut call = deferred.take().expect("polled after completion");
-    if call.poll_ready(cx)?.is_pending() {
-        *deferred = Some(call);
+    let mut unsent = deferred.take().expect("polled after completion");
+    if call.excess.watch(|| unsent.poll_ready(cx))?.is_pending() {
+        *deferred = Some(unsent);
         return Poll::Pending;
     }
-    scope.refresh(call.request());
-    Poll::Ready(Ok(call.call()))
+    scope.refresh(unsent.request());
+    Poll::Ready(Ok(call.send(|| unsent.call())))
 }
 
 impl<S, R, K, Z> Future for ResponseFuture<S, R, K, Z>
@@ -135,7 +176,15 @@ where
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         Poll::Ready(match ready!(self.as_mut().poll_answer(cx)) {
             Ok(answer) => {
-                *self.entry() = Entry::default();
+                let Unanswered { entry, excess, .. } = self.call();
+                let is_excess = match answer {
+                    Ok(_) => excess.explains_response(),
+                    Err(_) => excess.explains_error(),
+                };
+                if is_excess && !K::IS_GIVEN {
+                    entry.report(Outcome::Ignore);
+                }
+                *entry = Entry::default();
                 answer.map_err(Error::Inner)
             }
             Err(rejected) => Err(Error::Rejected(rejected)),
@@ -146,7 +195,7 @@ where
 impl<S: Service<R>, R, K, Z> fmt::Debug for ResponseFuture<S, R, K, Z> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ResponseFuture")
-            .field(&self.entry.0)
+            .field(&self.call.entry)
             .finish()
     }
 }

@@ -63,8 +63,13 @@ impl<K, X> BulkheadLayer<(), K, X> {
 impl<C, X> BulkheadLayer<C, (), X> {
     /// Tells an adaptive pool what each of the inner service's answers says about its load.
     ///
-    /// Without this, every answer is [`Normal`](Outcome::Normal), except as the layers for axum and
-    /// tonic say. The closure is cloned for each request, and never sees this layer's rejections.
+    /// Without this, an answer is [`Normal`](Outcome::Normal), except as the layers for axum and
+    /// tonic say. But every layer [ignores](Outcome::Ignore) a request that fails after an inner
+    /// pool has rejected one key or an oversized call, whatever the error's type. A rejection in a
+    /// task that the service spawns goes unseen.
+    ///
+    /// The closure replaces all of that. It is cloned for each request, and never sees this layer's
+    /// rejections.
     ///
     /// ```
     /// use bulkhead_core::tower::BulkheadLayer;

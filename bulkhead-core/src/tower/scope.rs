@@ -16,6 +16,12 @@ pub trait Scope<R>: Copy {
     /// Brings a request that has waited up to date, just before it is sent.
     #[inline]
     fn refresh(self, _: &mut R) {}
+
+    /// Whether the request has a timeout for the whole call, and that has passed.
+    #[inline]
+    fn has_timed_out(self) -> bool {
+        false
+    }
 }
 
 impl<R> Scopes<R> for () {

@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use tower_service::Service;
 
 use super::closures::{Classifies, Describes};
+use super::future::Unanswered;
 use super::inner::Inner;
 use super::scope::{Scope, Scopes};
 use super::{BulkheadLayer, Error, ResponseFuture};
@@ -20,7 +21,7 @@ use crate::engine::request::Mode;
 /// # Requests that queue
 ///
 /// The inner service need not be `Clone`. A request that queues is sent once it has been admitted and
-/// the inner service is ready again.
+/// the inner service is ready again. If it is dropped before that, no rate or budget is charged.
 ///
 /// - A `Bulkhead` that is itself a clone gives each such request its own clone of the inner service.
 ///   What `poll_ready` reserved, such as a slot in a shared `Buffer`, is given back while a request
@@ -64,16 +65,16 @@ where
         let scope = self.layer.context.scope_of(&request);
         scope.enter(|| {
             let classify = self.layer.classify.clone();
-            let entry = self.layer.claim_for(&request).enter(Mode::Wait);
-            let (running, deferred) = match (entry.decision(), self.inner.here()) {
-                (Some(true), Some(service)) => (Some(service.call(request)), None),
+            let mut call = Unanswered::new(self.layer.claim_for(&request).enter(Mode::Wait));
+            let (running, deferred) = match (call.entry.decision(), self.inner.here()) {
+                (Some(true), Some(service)) => (Some(call.send(|| service.call(request))), None),
                 (decision, _) => {
                     self.inner.give_up_readiness();
                     let defer = || Box::new(self.inner.defer(request));
                     (None, (decision != Some(false)).then(defer))
                 }
             };
-            ResponseFuture::new(running, deferred, entry, classify, scope)
+            ResponseFuture::new(running, deferred, call, classify, scope)
         })
     }
 }

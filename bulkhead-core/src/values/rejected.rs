@@ -81,6 +81,7 @@ impl Reason {
     ];
 
     /// Whether it concerns only the call's key, so that the pool may well have room for others.
+    #[inline]
     pub(crate) fn is_about_key(self) -> bool {
         matches!(self, Self::KeyFull | Self::KeyRateLimited)
     }
@@ -120,8 +121,6 @@ impl Reason {
 /// A call that a pool refused. Making or cloning one allocates nothing.
 ///
 /// It converts into an [`io::Error`] of kind `ResourceBusy`, or `TimedOut` if that is its reason.
-#[derive(Clone, thiserror::Error)]
-#[error("bulkhead pool {:?} {}", self.pool(), self.reason.explanation())]
 pub struct Rejected {
     pool: PoolName,
     reason: Reason,
@@ -209,6 +208,21 @@ impl Rejected {
             obstacle: refusal.obstacle,
             retry_after: refusal.retry_after,
         }
+        .noted()
+    }
+
+    #[inline]
+    fn noted(self) -> Self {
+        #[cfg(feature = "tower")]
+        super::excess::note_made(&self);
+        self
+    }
+
+    /// Whether the call's own key or size stood in its way, and not the pool's load.
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn is_about_the_call(&self) -> bool {
+        self.obstacle.is_about_key() || self.reason == Reason::Oversized
     }
 
     /// The name of the pool that was called.
@@ -242,6 +256,27 @@ impl Rejected {
         self.retry_after.get()
     }
 }
+
+impl Clone for Rejected {
+    fn clone(&self) -> Self {
+        // Noted as a new one is, since it may be the answer to another request.
+        let pool = self.pool.clone();
+        Self { pool, ..*self }.noted()
+    }
+}
+
+impl fmt::Display for Rejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let explanation = self.reason.explanation();
+        write!(f, "bulkhead pool {:?} {explanation}", self.pool())?;
+        if self.obstacle != self.reason {
+            write!(f, ", because it {}", self.obstacle.explanation())?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Rejected {}
 
 impl fmt::Debug for Rejected {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -37,7 +37,7 @@ pub struct Stats {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct AllowanceUse {
-    /// `"rate"` or `"budget"`.
+    /// `"rate"` or `"budget"`, as in [`EffectiveSetting::name`](crate::EffectiveSetting::name).
     pub setting: &'static str,
     /// The calls, or the cost, that the window may hold.
     pub count: usize,

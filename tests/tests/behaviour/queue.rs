@@ -226,3 +226,21 @@ async fn a_timeout_names_its_obstacle_and_equality_ignores_that() {
     assert_eq!((own.reason(), &own), (Reason::TimedOut, &others));
     assert_eq!(pool.try_acquire().unwrap_err().obstacle(), Reason::Full);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_timeouts_message_names_what_the_call_waited_for() {
+    let (pool, permit) = full(sized(1).queue(1).max_wait(ms(10)));
+    let message = pool.acquire().await.unwrap_err().to_string();
+    assert_says(&message, &["`max_wait`", ", because it is full"]);
+
+    let waiter = pool.enqueue().unwrap();
+    pool.pause(ms(1000));
+    drop(permit);
+    let message = waiter.await.unwrap_err().to_string();
+    assert_says(&message, &["`max_wait`", ", because it is paused"]);
+
+    pool.resume();
+    let late = pool.claim().deadline(tokio::time::Instant::now());
+    let message = late.try_acquire().unwrap_err().to_string();
+    assert!(message.ends_with("by the call's deadline"), "{message}");
+}

@@ -319,3 +319,32 @@ fn a_requests_site_is_where_its_layer_was_built() {
     assert_eq!(snapshot.holders[0].site, site);
     assert_eq!(snapshot.waiters[0].site, site);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_dropped_is_charged_only_if_it_reached_the_service() {
+    for (is_ready, charged) in [(true, 2), (false, 1)] {
+        let (pool, permit) = full(sized(1).queue(1).rate(9, ms(1000)));
+        let mut inner = ConcurrencyLimit::new(service_fn(|()| pending::<Result<(), ()>>()), 1);
+        let service = BulkheadLayer::new(pool.clone()).layer(inner.clone());
+        let mut service = service.clone();
+        let mut response = ready(service.ready()).unwrap().call(());
+        if !is_ready {
+            ready(inner.ready()).unwrap();
+        }
+        drop(permit);
+        assert!(poll(&mut response).is_pending());
+        assert_eq!(pool.snapshot().allowances[0].used, 2);
+        drop(response);
+        assert_eq!(pool.snapshot().allowances[0].used, charged);
+        assert_eq!(load(&pool), (0, 0));
+    }
+}
+
+#[test]
+fn the_inner_services_error_may_borrow() {
+    let text = String::from("broken");
+    let layer = BulkheadLayer::new(sized(1).build().unwrap());
+    let service = layer.layer(service_fn(std::future::ready));
+    let answer = ready(service.oneshot(Err::<(), _>(&text)));
+    assert_eq!(answer, Err(Error::Inner(&text)));
+}

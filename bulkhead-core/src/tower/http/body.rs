@@ -8,7 +8,7 @@ use http_body::{Body, Frame, SizeHint};
 
 use super::outcome;
 use crate::call::permit::Permit;
-use crate::values::outcome::Outcome;
+use crate::values::excess::Excess;
 
 /// A server takes a frame whole, however large, and asks for another only when its buffer has room.
 /// Pieces make it ask at the client's pace. They are large enough to cost few system calls.
@@ -20,15 +20,16 @@ pub(crate) struct HeldBody<B> {
     rest: Bytes,
     /// `None` once the body has ended. The body drops before its permit.
     open: Option<(B, Permit)>,
-    classifies_trailers: bool,
+    /// `None` if the user's closure has classified the call, so that the trailers do not.
+    excess: Option<Excess>,
 }
 
 impl<B> HeldBody<B> {
-    pub(super) fn new(body: B, permit: Permit, classifies_trailers: bool) -> Self {
+    pub(super) fn new(body: B, permit: Permit, excess: Option<Excess>) -> Self {
         Self {
             rest: Bytes::new(),
             open: Some((body, permit)),
-            classifies_trailers,
+            excess,
         }
     }
 }
@@ -46,14 +47,18 @@ impl<B: Body<Data = Bytes> + Unpin> Body for HeldBody<B> {
             return Poll::Ready(None);
         };
         if this.rest.is_empty() {
-            let frame = ready!(Pin::new(body).poll_frame(cx));
+            let poll = || Pin::new(body).poll_frame(cx);
+            let unused = &mut Excess::default();
+            let frame = ready!(this.excess.as_mut().unwrap_or(unused).watch(poll));
             match frame.map(|frame| frame.map(Frame::into_data)) {
                 Some(Ok(Ok(data))) => this.rest = data,
                 // Trailers are the last frame, and their reader need not poll again.
                 Some(Ok(Err(trailers))) => {
-                    let fields = trailers.trailers_ref();
-                    if this.classifies_trailers && fields.is_some_and(outcome::is_overload) {
-                        permit.report(Outcome::Overloaded);
+                    let fields = trailers.trailers_ref().zip(this.excess);
+                    let said =
+                        fields.and_then(|(fields, excess)| outcome::of_trailers(fields, excess));
+                    if let Some(outcome) = said {
+                        permit.report(outcome);
                     }
                     this.open = None;
                     return Poll::Ready(Some(Ok(trailers)));

@@ -15,6 +15,7 @@ use tower_service::Service;
 pub(crate) use self::body::HeldBody;
 use super::ResponseFuture;
 use super::closures::Classifies;
+use super::future::Unanswered;
 use super::scope::Scope;
 use crate::call::entry::Entry;
 use crate::values::outcome::Outcome;
@@ -70,13 +71,23 @@ where
                 return Poll::Ready(Ok(B::rejection(rejected, retry_after)));
             }
         };
-        let entry = self.entry();
         let classifies = !K::IS_GIVEN;
+        // It failed when its client stopped waiting, which may be because of its wait in our queue.
+        if classifies && outcome::is_failure(&reply) && self.has_timed_out() {
+            self.call().cancel();
+            return Poll::Ready(reply);
+        }
+        let Unanswered { entry, excess, .. } = self.call();
         if classifies {
-            entry.report(reply.as_ref().map_or(B::NO_RESPONSE, outcome::of_head));
+            entry.report(match &reply {
+                Ok(response) => outcome::of_head(response, *excess),
+                Err(_) if excess.explains_error() => Outcome::Ignore,
+                Err(_) => B::NO_RESPONSE,
+            });
         }
         if options.holds_for_body {
-            let hold = |body| B::boxed(HeldBody::new(body, entry.take_permit(), classifies));
+            let excess = classifies.then_some(*excess);
+            let hold = |body| B::boxed(HeldBody::new(body, entry.take_permit(), excess));
             reply = reply.map(|response| response.map(hold));
         }
         *entry = Entry::default();

@@ -165,7 +165,8 @@ async fn a_real_channel_stops_waiting_when_its_timeout_ends() {
     let channel = timed(&pool).layer(serve(Routes::new(ORDERS)));
     let mut call = tonic::Request::new("one".to_owned());
     call.set_timeout(20 * MS);
-    let answer = super::wire::send(&channel, LIST, call).await;
+    let answer = tokio::time::timeout(60 * SECOND, super::wire::send(&channel, LIST, call)).await;
+    let answer = answer.expect("the call still waits");
     assert_eq!(super::code(answer), tonic::Code::Unavailable);
     assert_eq!(pool.stats().rejected_for(Reason::TimedOut), 1);
 }
@@ -178,7 +179,8 @@ async fn a_servers_method_waits_no_longer_than_its_client() {
     let server = timed(&single()).layer(ORDERS);
     let (start, mut call) = (Instant::now(), tonic::Request::new("nested".to_owned()));
     call.set_timeout(SECOND);
-    let answer = super::wire::send(&server, LIST, call).await;
+    let answer = tokio::time::timeout(2 * SECOND, super::wire::send(&server, LIST, call)).await;
+    let answer = answer.expect("the method still waits");
     assert_eq!(super::code(answer), tonic::Code::Unavailable);
     assert_eq!(start.elapsed(), SECOND);
 }

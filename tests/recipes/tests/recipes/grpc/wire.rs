@@ -9,7 +9,8 @@ use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use tonic::body::Body;
 use tonic::client::GrpcService;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::codec::SingleMessageCompressionOverride;
+use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBody, EncodeBuf, Encoder};
 use tonic::server::{Grpc, NamedService};
 use tonic::{Request, Response, Status, Streaming};
 use tower::{Service, service_fn};
@@ -80,6 +81,13 @@ impl<const ORDERS: bool> Service<http::Request<Body>> for Named<ORDERS> {
         });
         Box::pin(async move { Ok(Grpc::new(Text).server_streaming(method, request).await) })
     }
+}
+
+/// A server's response with these replies.
+pub fn streamed(replies: Replies) -> http::Response<Body> {
+    let compression = SingleMessageCompressionOverride::default();
+    let body = EncodeBody::new_server(Text, replies, None, compression, None);
+    http::Response::new(Body::new(body))
 }
 
 /// What a generated client needs of its channel.
