@@ -257,7 +257,7 @@ async fn each_of_a_fleets_permits_is_accounted_for_in_words() {
         (20, "ok", "<b>8</b> free"),
         (13, "recovering", "<b>7</b> held back"),
     ] {
-        let pool = sized(4).build().unwrap();
+        let pool = sized(4).rate(40, 3600 * SECOND).build().unwrap();
         let figures = FleetShare {
             cap: 20,
             usable,
@@ -280,6 +280,7 @@ async fn each_of_a_fleets_permits_is_accounted_for_in_words() {
             &shown,
             &["<b>5</b> held by other", "<b>4</b> held by silent"],
         );
+        assert_says(&shown, &["<b>1</b> of 40/h", "<i>rate here</i>"]);
         assert!(!shown.contains("Redis is lost"));
         let row = row(&page).await;
         assert_eq!(row["state"], state);
