@@ -41,22 +41,6 @@ pub(super) struct Unanswered {
 }
 
 impl Unanswered {
-    #[inline]
-    pub(super) fn new(entry: Entry) -> Self {
-        Self {
-            entry,
-            is_sent: false,
-            excess: Excess::default(),
-        }
-    }
-
-    /// Runs the inner service's `call`.
-    #[inline]
-    pub(super) fn send<F>(&mut self, call: impl FnOnce() -> F) -> F {
-        self.is_sent = true;
-        self.excess.watch(call)
-    }
-
     /// Gives the permit back as that of a call whose caller has gone.
     #[cold]
     pub(super) fn cancel(&mut self) {
@@ -88,14 +72,19 @@ where
     pub(super) fn new(
         running: Option<S::Future>,
         deferred: Option<Box<Deferred<S, R>>>,
-        call: Unanswered,
+        entry: Entry,
+        excess: Excess,
         classify: K,
         scope: Z,
     ) -> Self {
         Self {
+            call: Unanswered {
+                entry,
+                is_sent: running.is_some(),
+                excess,
+            },
             running,
             deferred,
-            call,
             classify,
             scope,
         }
@@ -161,7 +150,8 @@ fn start_deferred<S: Service<R>, R>(
         return Poll::Pending;
     }
     scope.refresh(unsent.request());
-    Poll::Ready(Ok(call.send(|| unsent.call())))
+    call.is_sent = true;
+    Poll::Ready(Ok(call.excess.watch(|| unsent.call())))
 }
 
 impl<S, R, K, Z> Future for ResponseFuture<S, R, K, Z>

@@ -6,11 +6,11 @@ use std::task::{Context, Poll};
 use tower_service::Service;
 
 use super::closures::{Classifies, Describes};
-use super::future::Unanswered;
 use super::inner::Inner;
 use super::scope::{Scope, Scopes};
 use super::{BulkheadLayer, Error, ResponseFuture};
 use crate::engine::request::Mode;
+use crate::values::excess::Excess;
 
 /// A service behind a pool, from [`BulkheadLayer`].
 ///
@@ -65,16 +65,17 @@ where
         let scope = self.layer.context.scope_of(&request);
         scope.enter(|| {
             let classify = self.layer.classify.clone();
-            let mut call = Unanswered::new(self.layer.claim_for(&request).enter(Mode::Wait));
-            let (running, deferred) = match (call.entry.decision(), self.inner.here()) {
-                (Some(true), Some(service)) => (Some(call.send(|| service.call(request))), None),
+            let entry = self.layer.claim_for(&request).enter(Mode::Wait);
+            let mut excess = Excess::default();
+            let (running, deferred) = match (entry.decision(), self.inner.here()) {
+                (Some(true), Some(service)) => (Some(excess.watch(|| service.call(request))), None),
                 (decision, _) => {
                     self.inner.give_up_readiness();
                     let defer = || Box::new(self.inner.defer(request));
                     (None, (decision != Some(false)).then(defer))
                 }
             };
-            ResponseFuture::new(running, deferred, call, classify, scope)
+            ResponseFuture::new(running, deferred, entry, excess, classify, scope)
         })
     }
 }
