@@ -53,7 +53,7 @@ impl Dialer {
         }
         let cause = self.logins.redact(self.server.address.redact(&message));
         let text = match remedy {
-            Some(remedy) => format!("{node}: {cause}; {remedy}"),
+            Some(remedy) => format!("{node}: {}; {remedy}", cause.trim_end_matches('.')),
             None => format!("{node}: {cause}"),
         };
         let text = text.into();

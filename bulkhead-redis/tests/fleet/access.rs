@@ -39,6 +39,7 @@ async fn a_refused_password_shows_with_its_cause_and_never_itself() {
         shown.matches("WRONGPASS").count() == 2 && !shown.contains("hunter2"),
         "{shown}"
     );
+    assert!(!shown.contains(".;"), "{shown}");
 }
 
 #[tokio::test]
