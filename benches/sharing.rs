@@ -7,7 +7,7 @@ mod redis_server;
 use std::thread;
 use std::time::Duration;
 
-use bulkhead_benches::{compare, time};
+use bulkhead_benches::{compare, is_selected, time};
 use bulkhead_core::{Permit, Pool, PoolBuilder, UNLIMITED};
 use bulkhead_redis::{Cap, Fleet};
 use redis::{InfoDict, Script, Value};
@@ -32,7 +32,12 @@ fn main() {
     }
     println!("\nThe script, as timed by Redis");
     for keys in [10_000, 100_000] {
-        busy_keys(&runtime, keys);
+        if is_selected("busy keys") {
+            busy_keys(&runtime, keys);
+        }
+    }
+    if is_selected("crowded keys") {
+        crowded_keys(&runtime);
     }
 }
 
@@ -165,6 +170,31 @@ fn busy_keys(runtime: &Runtime, keys: u32) {
                 .unwrap()
         };
         wait_until(&|| stored() == 1);
+    });
+}
+
+/// Each of 50 replicas holds a permit of every key, and then waits for another.
+fn crowded_keys(runtime: &Runtime) {
+    const KEYS: u32 = 200;
+    const REPLICAS: usize = 50;
+    let redis = Redis::start("");
+    let limits = || Pool::builder("tenants").max(UNLIMITED).queue(1000);
+    let start = |_| share(runtime, &redis, limits().max_per_key(REPLICAS));
+    let replicas: Vec<_> = (0..REPLICAS).map(start).collect();
+    let take_all = |(pool, _): &(Pool, Cap)| {
+        let calls = (0..KEYS).map(|key| pool.claim().key(key).acquire());
+        runtime.block_on(async { calls.collect::<JoinSet<_>>() })
+    };
+    let mut held = Vec::new();
+    measure(&redis, KEYS, "50 hold each", || {
+        for replica in &replicas {
+            held.extend(runtime.block_on(take_all(replica).join_all()));
+        }
+    });
+    assert!(held.iter().all(Result::is_ok));
+    measure(&redis, KEYS, "50 wait for each", || {
+        let _waiters: Vec<_> = replicas.iter().map(take_all).collect();
+        runtime.block_on(async { tokio::time::sleep(Duration::from_secs(5)).await });
     });
 }
 

@@ -15,7 +15,8 @@ use crate::limiter::FleetLimiter;
 use crate::protocol::message::{Answer, Question, Request};
 use crate::protocol::replica::{Action, Event, Replica, Settings};
 use crate::protocol::share::batch::Digest;
-use crate::protocol::share::{MOST_CALLS, MOST_KEYS, Share, Task};
+use crate::protocol::share::portion::MOST_CALLS;
+use crate::protocol::share::{Share, Task};
 use crate::timekeeper::Timekeeper;
 
 /// What the driver is to do before it calls [`CappedPool::plan`] again.
@@ -143,9 +144,9 @@ impl CappedPool {
 
     /// Adds what a shared pool has to say. Its keys are hashed between two turns of the pool's lock.
     fn complete(&self, request: Request) -> Question {
-        let may_ask = self.adjust_share(|share, _, _| share.begin_request());
-        let batch = may_ask.and_then(|may_ask| {
-            let docket = may_ask.then(|| self.0.docket(MOST_CALLS, MOST_KEYS));
+        let portion = self.adjust_share(|share, _, _| share.begin_request());
+        let batch = portion.and_then(|portion| {
+            let docket = portion.map(|it| self.0.docket(MOST_CALLS, it.keys_of_calls()));
             let docket = docket.unwrap_or_default();
             let digests = digests_of(&docket);
             self.adjust_share(|share, replica, now| {

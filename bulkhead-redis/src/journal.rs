@@ -6,7 +6,6 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_core::__private::limit::log_warning;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
@@ -17,15 +16,6 @@ use crate::transport::{Failure, FailureKind};
 const SPELL: Duration = Duration::from_secs(60);
 /// This many losses in one spell are logged as a kind of their own, and later ones not at all.
 const REPEATED_LOSSES: u32 = 3;
-
-/// For a mistake in the program, which is printed if nothing listens to the log.
-pub(crate) fn warn_of_mistake(pool: &str, text: &str) {
-    if tracing::enabled!(target: "bulkhead", tracing::Level::WARN) {
-        warn!(target: "bulkhead", ?pool, "{text}");
-    } else {
-        log_warning(pool, text);
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Journal {

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use bulkhead_core::__private::limit::{
-    Change, Clock, Effects, FleetShare, Limiter, Load, Request as Call,
+    Change, Clock, Effects, FleetShare, Limiter, Load, Request as Call, log_warning,
 };
 use bulkhead_core::Reason;
 use tokio::time::Instant;
 
-use crate::journal::warn_of_mistake;
 use crate::protocol::message::{Answer, Hint};
 use crate::protocol::replica::{Action, Event, Replica, Settings};
 use crate::protocol::share::{Share, Task};
@@ -110,6 +109,9 @@ impl FleetLimiter {
     pub(crate) fn next(&mut self, load: &Load, now: Instant) -> Action {
         let load = self.replicas_load(load, now);
         let action = self.replica.next(&load, now);
+        if let (Some(share), Action::EndHolds(_)) = (&mut self.share, action) {
+            share.note_unjudged();
+        }
         self.is_finished = matches!(action, Action::Stop);
         self.sleep = match action {
             Action::Sleep(alarm) => Some((now, alarm)),
@@ -149,6 +151,8 @@ impl Limiter for FleetLimiter {
         let can_ask = call.can_wait() && !self.replica.is_lost(now);
         if can_ask {
             share.missed(call.key());
+        } else if call.can_wait() {
+            share.note_unjudged();
         }
         can_ask
     }
@@ -177,7 +181,7 @@ impl Limiter for FleetLimiter {
     fn concluded(&mut self, load: &Load, _: &Clock, effects: &mut Effects) -> bool {
         self.time.warn_if_due(effects);
         if let Some(pool) = self.to_warn.take_if(|_| self.could_not_ask) {
-            effects.later(move || warn_of_mistake(&pool, CANNOT_ASK));
+            effects.later(move || log_warning(&pool, CANNOT_ASK));
         }
         // The alarm covers whatever time alone brings due, so a release need not read the clock.
         if let Some((from, to)) = self.sleep {

@@ -5,10 +5,8 @@
 
 use std::cell::Cell;
 
-use bulkhead_core::__private::limit::{Clock, Effects};
+use bulkhead_core::__private::limit::{Clock, Effects, log_warning};
 use tokio::time::Instant;
-
-use crate::journal::warn_of_mistake;
 
 pub(crate) struct Timekeeper {
     has_real_server: bool,
@@ -53,7 +51,7 @@ impl Timekeeper {
             && let Some(pool) = self.to_warn.take()
         {
             effects.later(move || {
-                warn_of_mistake(
+                log_warning(
                     &pool,
                     "Tokio's clock is paused, but its fleet's Redis keeps real time, so a timeout or \
                      `max_wait` may end before Redis can answer; test with \

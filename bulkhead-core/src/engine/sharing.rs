@@ -131,6 +131,9 @@ pub struct Rulings {
     pub calls: Vec<(usize, Ruling)>,
     /// From then, by the limiter's clock, a grant starts no call.
     pub valid_until: Instant,
+    /// Whether waiters may have queued without a ruling. A denied one is then refused if its wait is
+    /// too short, as a new call would be.
+    pub judges_anew: bool,
     /// These two came from outside, and are applied first, in this order.
     pub resumes: bool,
     pub pause: Option<Duration>,

@@ -160,3 +160,42 @@ fn keys_leave_within_seconds_of_their_last_charge_even_if_their_replica_has_died
         });
     }
 }
+
+#[test]
+fn crowded_keys_are_asked_about_a_few_at_a_time_and_nothing_is_lost_or_entered_twice() {
+    const KEYS: usize = 50;
+    in_virtual_time(async {
+        let mut world = world(1);
+        world.settings.limit = 1000;
+        world.limits = Box::new(|pool| pool.budget(100, ms(60_000)));
+        for _ in 0..12 {
+            world.spawn(KEYS);
+        }
+        let newcomer = world.spawn(0);
+        world.run_for(ms(2000)).await;
+        for replica in 0..newcomer {
+            for tenant in 0..KEYS {
+                world.call_after(ms(0), replica, call(tenant, 1, 0));
+            }
+            world.run_for(ms(20)).await;
+        }
+        let mut forced = world.processes[newcomer].pool.claim().cost(70).force();
+        world.run_for(ms(20)).await;
+
+        let (requests, starts) = (world.processes[newcomer].heard_at.len(), world.starts.len());
+        world.stalled_until = world.now + ms(5);
+        for tenant in 0..KEYS {
+            world.call_after(ms(0), newcomer, call(tenant, 20, 1));
+        }
+        world.run_for(ms(2)).await;
+        forced.set_cost(30);
+        world.run_for(ms(50)).await;
+        assert_eq!(world.starts.len(), starts + KEYS);
+        assert!(world.processes[newcomer].heard_at.len() > requests + 5);
+        for (cost, started) in [(21, KEYS), (20, KEYS + 1)] {
+            world.call_after(ms(0), newcomer, call(KEYS, 1, cost));
+            world.run_for(ms(5)).await;
+            assert_eq!(world.starts.len(), starts + started);
+        }
+    });
+}

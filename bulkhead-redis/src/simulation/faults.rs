@@ -1,6 +1,6 @@
 //! Seeded runs in which everything fails that the guarantee allows to.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use rand::RngExt;
@@ -12,10 +12,14 @@ use crate::protocol::lease::LEASE;
 use crate::protocol::replica::Settings;
 
 const STORM: Duration = ms(20_000);
+/// In a larger fleet about this many replicas are busy, and the rest call every ten seconds or so.
+const MOST_BUSY: u32 = 7;
 
 struct Storm {
     world: World,
     cap: usize,
+    /// How many it begins with.
+    replicas: u32,
     /// The longest of any replica's.
     longest_call: Duration,
     /// `None` if every replica only caps the pool.
@@ -66,8 +70,15 @@ impl Storm {
         if let Some(terms) = self.terms {
             self.world.settings.is_shared = !terms.has_caps || self.world.rng.random_bool(0.6);
         }
+        let rng = &mut self.world.rng;
+        let is_busy = self.replicas <= MOST_BUSY || rng.random_ratio(MOST_BUSY, self.replicas);
+        let queue = if is_busy || rng.random_bool(0.3) {
+            queue
+        } else {
+            0
+        };
         let index = self.world.spawn(queue);
-        if queue > 0 || self.world.rng.random_bool(0.1) {
+        if is_busy && (queue > 0 || self.world.rng.random_bool(0.1)) {
             for _ in 0..self.world.rng.random_range(1..=self.cap.min(8)) {
                 let (delay, call) = (self.time(0..3000), self.call(index));
                 self.world.call_after(
@@ -80,7 +91,11 @@ impl Storm {
                 );
             }
         } else {
-            let (mut delay, gap) = (Duration::ZERO, self.world.rng.random_range(50..800));
+            let (mut delay, gap) = if is_busy {
+                (Duration::ZERO, self.world.rng.random_range(50..800))
+            } else {
+                (self.time(0..10_000), 20_000)
+            };
             while self.world.now + delay < STORM {
                 let call = self.call(index);
                 self.world.call_after(delay, index, call);
@@ -227,7 +242,7 @@ impl Storm {
 }
 
 /// Gives whether part of the run lay outside the guarantee, or how it failed.
-async fn run(seed: u64, is_shared: bool) -> Result<bool, String> {
+async fn run(seed: u64, is_shared: bool, replicas: RangeInclusive<u32>) -> Result<bool, String> {
     let cap = [4, 10, 10, 30][usize::try_from(seed % 4).unwrap()];
     let longest_call = ms([300, 1000, 4000][usize::try_from(seed % 3).unwrap()]);
     let mut world = World::new(seed, Settings::new(cap, longest_call));
@@ -240,13 +255,15 @@ async fn run(seed: u64, is_shared: bool) -> Result<bool, String> {
     if let Some(terms) = terms {
         (world.limits, world.doubts_copies) = (Box::new(move |pool| terms.apply(pool)), true);
     }
+    let replicas = world.rng.random_range(replicas);
     let mut storm = Storm {
         world,
         cap,
+        replicas,
         longest_call,
         terms,
     };
-    for _ in 0..storm.world.rng.random_range(2..=7) {
+    for _ in 0..replicas {
         storm.spawn();
     }
     while storm.world.now < STORM {
@@ -318,39 +335,55 @@ async fn run(seed: u64, is_shared: bool) -> Result<bool, String> {
     Ok(!world.excused_until.is_zero())
 }
 
-fn run_all(seeds: Range<u64>, is_shared: bool) {
-    let (runs, mut excused, mut failures) = (seeds.clone().count(), 0, Vec::new());
-    for seed in seeds {
-        match in_virtual_time(run(seed, is_shared)) {
+fn run_all(seeds: Range<u64>, is_shared: bool, replicas: RangeInclusive<u32>) {
+    let (mut excused, mut failures) = (0, Vec::new());
+    for (runs, seed) in (1..).zip(seeds.clone()) {
+        match in_virtual_time(run(seed, is_shared, replicas.clone())) {
             Ok(was_excused) => excused += usize::from(was_excused),
-            Err(failure) => failures.push(format!("seed {seed}: {failure}")),
+            Err(failure) => {
+                println!("seed {seed}: {failure}");
+                failures.push(seed);
+            }
+        }
+        if runs % 100 == 0 || seed + 1 == seeds.end {
+            let failed = failures.len();
+            println!(
+                "{replicas:?} replicas: {failed} of {runs} runs failed; {excused} had a loss that no survivor saw"
+            );
         }
     }
-    println!(
-        "{} of {runs} runs failed; {excused} had a loss that no survivor saw",
-        failures.len()
-    );
-    assert!(failures.is_empty(), "{failures:#?}");
+    assert!(failures.is_empty(), "seeds {failures:?}");
 }
 
 #[test]
 fn the_cap_holds_under_faults_and_all_of_it_comes_back() {
-    run_all(0..20, false);
+    run_all(0..20, false, 2..=7);
 }
 
 #[test]
 #[ignore = "takes minutes; run it with --release"]
 fn the_cap_holds_in_a_thousand_runs() {
-    run_all(0..1000, false);
+    run_all(0..1000, false, 2..=7);
 }
 
 #[test]
 fn a_shared_pools_limits_hold_under_faults_and_all_of_it_comes_back() {
-    run_all(0..8, true);
+    run_all(0..8, true, 2..=7);
+}
+
+#[test]
+fn a_shared_pools_limits_hold_under_faults_on_fifty_replicas() {
+    run_all(0..2, true, 50..=50);
 }
 
 #[test]
 #[ignore = "takes minutes; run it with --release"]
-fn a_shared_pools_limits_hold_in_a_thousand_runs() {
-    run_all(0..1000, true);
+fn a_shared_pools_limits_hold_in_a_thousand_runs_on_three_replicas() {
+    run_all(0..1000, true, 3..=3);
+}
+
+#[test]
+#[ignore = "takes half an hour; run it with --release"]
+fn a_shared_pools_limits_hold_in_a_thousand_runs_on_fifty_replicas() {
+    run_all(0..1000, true, 50..=50);
 }

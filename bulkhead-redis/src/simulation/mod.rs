@@ -6,6 +6,7 @@ mod faults;
 mod figures;
 mod ledger;
 mod recovery;
+mod refunds;
 mod scenes;
 mod server;
 mod shared_figures;

@@ -243,20 +243,22 @@ fn three_or_fifty_replicas_behave_as_one_pool_in_longer_runs() {
 
 #[test]
 fn a_thousand_callers_share_their_requests() {
-    let (requests, calls) = in_virtual_time(async {
-        let settings = Settings {
-            is_shared: true,
-            ..Settings::new(1000, SECOND)
-        };
-        let mut world = World::settled_with(settings, &[0]).await;
-        for caller in 0..1000 {
-            world.call_after(CALL * caller / 1000, 0, Call::looping(CALL));
-        }
-        world.run_for(SECOND).await;
-        (world.requests, world.processes[0].tally.admitted)
-    });
-    println!("{requests} requests for {calls} calls");
-    assert!(calls > 9500 && requests * 5 <= calls);
+    for replicas in [3, 50] {
+        let (requests, calls) = in_virtual_time(async {
+            let settings = Settings {
+                is_shared: true,
+                ..Settings::new(1000, SECOND)
+            };
+            let mut world = World::settled_with(settings, &vec![0; replicas]).await;
+            for caller in 0..1000 {
+                world.call_after(CALL * caller / 1000, 0, Call::looping(CALL));
+            }
+            world.run_for(SECOND).await;
+            (world.requests, world.processes[0].tally.admitted)
+        });
+        println!("callers on {replicas}: {requests} requests for {calls} calls");
+        assert!(calls > 9500 && requests * 5 <= calls);
+    }
 }
 
 #[test]

@@ -61,6 +61,16 @@ async fn replicas<const N: usize>(pool: impl Fn() -> PoolBuilder) -> (Server, [S
     (server, all.try_into().ok().unwrap())
 }
 
+/// A replica that has just lost the server, and may run two calls without it.
+async fn cut_off_replica(server: &Server, pool: PoolBuilder) -> (Fleet, Pool) {
+    let (fleet, pool) = (server.fleet("shop"), pool.build().unwrap());
+    let cap = fleet.share(&pool).longest_call(MINUTE).when_unreachable(2);
+    cap.start().unwrap().ready().await;
+    server.cut_off(&fleet);
+    settle().await;
+    (fleet, pool)
+}
+
 async fn take(claim: Claim) -> Permit {
     timeout(ms(10), claim.acquire()).await.unwrap().unwrap()
 }
@@ -390,11 +400,7 @@ async fn charges_outlast_the_replicas_that_made_them() {
 async fn without_redis_a_replica_keeps_the_limits_alone_and_reports_its_calls_later() {
     let limits = || vendor(9).max_per_key(1).rate(3, MINUTE);
     let (server, [b]) = replicas(limits).await;
-    let (fleet, a) = (server.fleet("shop"), limits().build().unwrap());
-    let cap = fleet.share(&a).longest_call(MINUTE).when_unreachable(2);
-    cap.start().unwrap().ready().await;
-    server.cut_off(&fleet);
-    settle().await;
+    let (fleet, a) = cut_off_replica(&server, limits()).await;
     let _calls = (take(a.claim().key(1)).await, take(a.claim().key(2)).await);
     assert_eq!(refused(a.claim().key(1)).await.reason(), Reason::KeyFull);
     assert_eq!(
@@ -413,11 +419,7 @@ async fn without_redis_a_replica_keeps_the_limits_alone_and_reports_its_calls_la
 async fn more_calls_without_redis_than_can_be_listed_are_still_counted() {
     let limits = || vendor(9).max_per_key(1).rate(60_001, MINUTE * 60);
     let (server, [b]) = replicas(limits).await;
-    let (fleet, a) = (server.fleet("shop"), limits().build().unwrap());
-    let cap = fleet.share(&a).longest_call(MINUTE).when_unreachable(2);
-    cap.start().unwrap().ready().await;
-    server.cut_off(&fleet);
-    settle().await;
+    let (fleet, a) = cut_off_replica(&server, limits()).await;
     let _call = take(a.claim().key("acme")).await;
     for _ in 0..60_000 {
         drop(a.try_acquire().unwrap());
@@ -571,4 +573,92 @@ async fn a_replica_that_comes_back_brings_no_lapsed_charge_and_no_old_resume() {
     assert_eq!(a.refusal().await, Reason::Paused);
     sleep(SECOND * 2).await;
     drop(take(a.pool.claim()).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_with_long_calls_gets_its_turns_at_a_shared_allowance() {
+    let allowances = [
+        PoolBuilder::rate,
+        PoolBuilder::budget,
+        PoolBuilder::rate_per_key,
+        PoolBuilder::budget_per_key,
+    ];
+    for (allowance, max) in allowances.into_iter().zip([99, 14].into_iter().cycle()) {
+        let (_, [a, b]) = replicas(|| allowance(vendor(max), 1, ms(200)).queue(99)).await;
+        let _long = take(a.key("acme").weight(10)).await;
+        for replica in [&a, &b] {
+            for _ in 0..30 {
+                let call = replica.key("acme").acquire();
+                tokio::spawn(async { drop(call.await) });
+            }
+        }
+        sleep(SECOND * 5).await;
+        let served = [a.pool.stats().admitted - 1, b.pool.stats().admitted];
+        assert!(served.iter().all(|&calls| calls >= 10), "{served:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_queued_without_an_answer_is_refused_if_its_wait_proves_too_short() {
+    let allowances = [PoolBuilder::budget, PoolBuilder::budget_per_key];
+    let reasons = [Reason::RateLimited, Reason::KeyRateLimited];
+    for (allowance, reason) in allowances.into_iter().zip(reasons) {
+        for is_recovery in [true, false] {
+            let limits = || allowance(vendor(9), 100, MINUTE).queue(400);
+            let (server, [a, b]) = replicas(|| limits().max_wait(SECOND * 10)).await;
+            drop(take(a.key("acme").cost(90)).await);
+            if is_recovery {
+                server.restart();
+            } else {
+                server.cut_off(&b.fleet);
+            }
+            settle().await;
+            let call = |cost| b.key("acme").cost(cost);
+            let costly: Vec<_> = (0..300).map(|_| tokio::spawn(call(20).acquire())).collect();
+            let cheap = waiting(call(10)).await;
+            server.reconnect(&b.fleet);
+            for call in costly {
+                let rejected = call.await.unwrap().unwrap_err();
+                assert_eq!(rejected.reason(), reason);
+                assert!(rejected.retry_after().unwrap() > SECOND * 58);
+            }
+            drop(timeout(SECOND * 2, cheap).await.unwrap().unwrap().unwrap());
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_has_had_its_answer_keeps_its_place_through_a_longer_pause() {
+    let (server, [a, b]) = replicas(|| vendor(9).queue(9).max_wait(SECOND * 10)).await;
+    server.restart();
+    settle().await;
+    let running = a.pool.claim().weight(9).acquire().await.unwrap();
+    sleep(SECOND * 4).await;
+    let call = waiting(b.pool.claim()).await;
+    a.pool.pause(MINUTE);
+    drop(running);
+    sleep(SECOND).await;
+    a.pool.resume();
+    drop(served(call).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_is_too_short_for_an_allowance_is_refused_although_permits_are_lacking_too() {
+    for limits in [|| vendor(1), || vendor(9).max_per_key(1)] {
+        let limits = || limits().rate(1, MINUTE).queue(9).max_wait(SECOND);
+        let (_, [a, b]) = replicas(limits).await;
+        let _call = take(a.key("acme")).await;
+        let rejected = refused(b.key("acme")).await;
+        assert_eq!(rejected.reason(), Reason::RateLimited);
+        assert_retry_after(&rejected, MINUTE);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_its_key_stops_is_not_given_the_wait_of_one_that_was_refused() {
+    let limits = || vendor(9).budget(1000, MINUTE).rate_per_key(1, ms(200));
+    let (_, [a, b]) = replicas(|| limits().queue(9).max_wait(SECOND)).await;
+    drop(take(a.key("acme").cost(900)).await);
+    let (_, cheap) = tokio::join!(refused(b.key("other").cost(500)), b.key("acme").acquire());
+    drop(cheap.unwrap());
 }

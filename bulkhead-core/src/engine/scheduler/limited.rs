@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::queue::Verdict;
+use super::queue::{Verdict, Waiter};
 use super::{MemberId, Scheduler};
 use crate::engine::effects::Step;
 use crate::engine::limiter::Load;
@@ -10,6 +10,13 @@ use crate::settings::limits::{clamped, left};
 use crate::util::clock::Clock;
 use crate::values::deadline::earlier;
 use crate::values::rejected::{Reason, Refusal};
+
+/// Whether its wait will end before what stops it does.
+pub(super) fn waits_in_vain(waiter: &Waiter, why: Refusal, clock: &Clock) -> bool {
+    let end = earlier(waiter.deadline(), waiter.deadline_after_hold());
+    let is_beyond = |wait| end.is_some_and(|end| wait > end - clock.now());
+    why.retry_after.get().is_some_and(is_beyond)
+}
 
 impl Scheduler {
     pub(super) fn add_waiters_to(&self, load: &mut Load, id: MemberId, clock: &Clock) {
@@ -47,9 +54,7 @@ impl Scheduler {
         let (member, clock) = (&self.members[id], &step.clock);
         let (waiter, has_queue) = (&member.queue.waiters[held], member.limits.queue > 0);
         let (key, terms) = (waiter.key, waiter.terms());
-        let end = earlier(waiter.deadline(), waiter.deadline_after_hold());
-        let is_beyond = |wait| end.is_some_and(|end| wait > end - clock.now());
-        let in_vain = why.filter(|why| why.retry_after.get().is_some_and(is_beyond));
+        let in_vain = why.filter(|&why| waits_in_vain(waiter, why, clock));
         let is_late = (waiter.deadline_after_hold()).is_some_and(|due| due <= clock.now());
         match (self.rules(id, clock).lacks_place(key, &terms), in_vain) {
             _ if !member.limits.enforce && !waiter.always_enforced => {

@@ -5,7 +5,8 @@ use std::collections::{HashMap, VecDeque};
 use tokio::time::Instant;
 
 use super::keys::KeyId;
-use super::queue::Waiter;
+use super::limited::waits_in_vain;
+use super::queue::{Verdict, Waiter};
 use super::rules::Rules;
 use super::{MemberId, Scheduler};
 use crate::engine::effects::Step;
@@ -21,6 +22,8 @@ const STAND_BYS: usize = 16;
 /// The calls that were denied, and now hold up others.
 #[derive(Default)]
 struct Denials {
+    /// See [`Rulings::judges_anew`].
+    are_as_of_new_calls: bool,
     /// The first that holds up all keys, with its priority.
     of_pool: Option<(i8, Refusal)>,
     of_keys: HashMap<KeyId, Refusal>,
@@ -149,7 +152,10 @@ impl Scheduler {
                 }
             }
         }
-        let mut denials = Denials::default();
+        let mut denials = Denials {
+            are_as_of_new_calls: rulings.judges_anew,
+            ..Denials::default()
+        };
         for (&(waiter, ruling), fate) in rulings.calls.iter().zip(&mut fates) {
             if self.still_asked(id, waiter).is_some() {
                 *fate = self.keep_waiting(id, waiter, ruling, &mut denials, step);
@@ -189,6 +195,13 @@ impl Scheduler {
         }
         let refusal = Refusal::retrying(reason, retry_after);
         self.finish_hold(id, waiter, refusal, step);
+        let stored = &self.members[id].queue.waiters[waiter];
+        if denials.are_as_of_new_calls
+            && stored.verdict.is_none()
+            && waits_in_vain(stored, refusal, &step.clock)
+        {
+            self.decide(id, waiter, Verdict::Refused(refusal), step);
+        }
         let is_first = scope.map_or(denials.of_pool.is_none(), |key| {
             !denials.of_keys.contains_key(&key)
         });

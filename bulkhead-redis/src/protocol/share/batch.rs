@@ -68,6 +68,11 @@ fn amount(amount: usize) -> u64 {
     (amount as u64).min(LARGEST_AMOUNT)
 }
 
+/// Redis is charged only part of such a cost, and the rest may still need that after a refund.
+pub(super) fn is_clamped(cost: usize) -> bool {
+    cost as u64 > LARGEST_AMOUNT
+}
+
 /// Rounded up, so that nothing lapses early.
 fn millis(time: Duration) -> u128 {
     time.as_nanos().div_ceil(1_000_000)
@@ -118,13 +123,12 @@ impl Batch {
         self.change("charge", Some(key), format_args!("{calls}:{cost}"));
     }
 
-    /// `counts_from` is that of the answer to the charge, or 0 if the charge is in this batch.
+    /// `counts_from` is no later than that of the answer to the charge. It may be 0 if the charge is
+    /// in this batch.
     pub(crate) fn refund(&mut self, key: Digest, calls: usize, cost: usize, counts_from: u64) {
-        // Only so much was charged, and the rest of the call's cost may still need it.
-        if cost as u64 <= LARGEST_AMOUNT {
-            let numbers = format_args!("{calls}:{cost}:{counts_from}");
-            self.change("refund", Some(key), numbers);
-        }
+        let cost = amount(cost);
+        let numbers = format_args!("{calls}:{cost}:{counts_from}");
+        self.change("refund", Some(key), numbers);
     }
 
     /// Here the window's `count` is what was charged.
@@ -187,7 +191,8 @@ impl Batch {
 /// The answer to a batch. If its seat is not the one that was sent, nothing was entered.
 pub(crate) struct Findings {
     pub(crate) seat: Seat,
-    /// From when the batch's charges count, on the server's clock.
+    /// From when the batch's charges count, on the server's clock. 0 if nothing was entered, which
+    /// with the same seat means that its keys were too crowded.
     pub(crate) counts_from: u64,
     pub(crate) resumes: u64,
     /// Whether another replica has resumed the pool.
@@ -195,6 +200,8 @@ pub(crate) struct Findings {
     pub(crate) paused_for: Duration,
     /// Whether Redis has more keys to clear away, which it does only when asked something.
     pub(crate) is_untidy: bool,
+    /// How many replicas the batch's keys had, as holders or in their lines, weighted by their cost.
+    pub(crate) crowd: usize,
     /// For the first calls, in order. `None` is a grant.
     pub(crate) denials: Vec<Option<Denial>>,
 }
@@ -247,6 +254,7 @@ impl Findings {
                 has_resumed,
                 paused_for,
                 is_untidy,
+                crowd,
             ],
             verdicts,
         ) = numbers.split_first_chunk()?;
@@ -261,6 +269,7 @@ impl Findings {
             has_resumed: has_resumed == 1,
             paused_for: Duration::from_millis(paused_for),
             is_untidy: is_untidy == 1,
+            crowd: usize::try_from(crowd).unwrap_or(usize::MAX),
             denials,
         })
     }

@@ -7,6 +7,7 @@ pub(crate) mod batch;
 mod digests;
 mod outbox;
 mod parked;
+pub(crate) mod portion;
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -18,16 +19,14 @@ use bulkhead_core::__private::limit::{
 use bulkhead_core::{Reason, UNLIMITED};
 use tokio::time::Instant;
 
-use self::batch::{Arguments, Batch, Denial, Digest, Findings, Heading, Seat};
+use self::batch::{Arguments, Batch, Denial, Digest, Findings, Heading, Seat, is_clamped};
 use self::digests::Digests;
 use self::outbox::{Entry, Outbox};
 use self::parked::Parked;
+use self::portion::Portion;
 use crate::protocol::lease::LEASE;
 use crate::protocol::replica::{Errands, Replica};
 
-/// A request asks about at most this many calls, of this many keys.
-pub(crate) const MOST_CALLS: usize = 256;
-pub(crate) const MOST_KEYS: usize = 96;
 /// A grant must be used within three round trips, and these bounds. Its charge counts that much longer.
 const LEAST_VALIDITY: Duration = Duration::from_millis(20);
 const MOST_VALIDITY: Duration = Duration::from_secs(2);
@@ -35,10 +34,10 @@ const MOST_VALIDITY: Duration = Duration::from_secs(2);
 const REST: Duration = Duration::from_millis(20);
 /// Between the requests that let Redis clear away many keys.
 const TIDY_INTERVAL: Duration = Duration::from_millis(5);
-/// How many lapsed keys a request names, if it has little else to say. Redis then deletes them.
-const LAPSED_AT_ONCE: usize = 56;
 /// While Redis is lost, a longer outbox is given up for a full report.
 const LONGEST_OUTBOX: usize = 50_000;
+/// How long it may take to ask about all the calls that queued while Redis could not judge them.
+const JUDGED_ANEW_FOR: Duration = Duration::from_secs(3);
 /// Redis is told of no longer pause.
 const LONGEST_PAUSE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -72,6 +71,7 @@ pub(crate) struct Share {
     outbox: Outbox,
     parked: Parked,
     digests: Digests,
+    portion: Portion,
     flight: Option<Flight>,
     /// Whether the outbox has been given up.
     owes_all: bool,
@@ -80,6 +80,9 @@ pub(crate) struct Share {
     is_recalling: bool,
     /// Whether to ask although the outbox is empty.
     has_news: bool,
+    /// Whether a call may have queued without Redis's true answer.
+    has_unjudged: bool,
+    judges_anew_until: Option<Instant>,
     poll_at: Option<Instant>,
     rests_until: Option<Instant>,
     last_round_trip: Duration,
@@ -95,12 +98,15 @@ impl Share {
             outbox: Outbox::default(),
             parked: Parked::default(),
             digests: Digests::default(),
+            portion: Portion::WHOLE,
             flight: None,
             owes_all: false,
             is_recounting: false,
             was_just_seated: false,
             is_recalling: false,
             has_news: false,
+            has_unjudged: false,
+            judges_anew_until: None,
             poll_at: None,
             rests_until: None,
             last_round_trip: Duration::ZERO,
@@ -123,6 +129,11 @@ impl Share {
     pub(crate) fn missed(&mut self, key: Option<&[u8]>) {
         self.parked.wake(Digest::of(key));
         self.has_news = true;
+    }
+
+    /// A call may take a place in the queue although Redis has not answered it.
+    pub(crate) fn note_unjudged(&mut self) {
+        self.has_unjudged = true;
     }
 
     /// Redis says that this key's waiters may now start.
@@ -244,7 +255,7 @@ impl Share {
     pub(crate) fn errands(&self, load: &Load, now: Instant) -> Errands {
         Errands {
             due: self.due(load, now),
-            has_backlog: !self.outbox.fits_one_batch(),
+            has_backlog: !self.outbox.fits_one_batch(self.portion),
             is_recalling: self.is_recalling,
         }
     }
@@ -262,14 +273,16 @@ impl Share {
         Some(self.rests_until.map_or(due, |rested| rested.max(due)))
     }
 
-    /// Begins a request. Gives whether it may ask about calls, which it may not until Redis knows all
-    /// that they would be judged against.
-    pub(crate) fn begin_request(&mut self) -> bool {
-        if let Some(lost) = self.flight.take() {
+    /// Begins a request. Gives `None` if it may not ask about calls, because Redis does not yet know
+    /// all that they would be judged against.
+    pub(crate) fn begin_request(&mut self) -> Option<Portion> {
+        if let Some(mut lost) = self.flight.take() {
+            // Redis may have entered them.
+            (lost.entries).retain(|entry| !matches!(entry, Entry::Refund { .. }));
             self.outbox.put_back(&lost.keys, &lost.entries);
         }
         (self.has_news, self.poll_at) = (false, None);
-        self.seat.slot != 0 && !self.is_recounting
+        (self.seat.slot != 0 && !self.is_recounting).then_some(self.portion)
     }
 
     /// `digests` are those of the docket's calls.
@@ -285,13 +298,15 @@ impl Share {
         for (key, call) in &calls {
             batch.call(*key, call);
         }
-        if self.outbox.len() < LAPSED_AT_ONCE {
-            for key in self.digests.take_lapsed(LAPSED_AT_ONCE, now) {
+        // Redis deletes a lapsed key when it is named, which a request with little else to say does.
+        let half = self.portion.keys_with_counts() / 2;
+        if self.outbox.len() < half {
+            for key in self.digests.take_lapsed(half, now) {
                 self.outbox.mention(key, None);
             }
             self.has_news |= self.digests.may_have_lapsed(now);
         }
-        let entries = self.outbox.fill(&mut batch, now);
+        let entries = self.outbox.fill(&mut batch, self.portion, now);
         let keys = batch.keys().to_vec();
         // To name a key gives up its place in line, unless its calls take another.
         for &(key, _) in &keys {
@@ -341,6 +356,12 @@ impl Share {
             return None;
         };
         let is_new_seat = findings.seat != self.seat;
+        if !is_new_seat && findings.counts_from == 0 {
+            let refused = self.flight.take()?;
+            self.outbox.put_back(&refused.keys, &refused.entries);
+            (self.portion, self.has_news) = (Portion::LEAST, true);
+            return None;
+        }
         let is_again = mem::replace(&mut self.was_just_seated, is_new_seat) && is_new_seat;
         self.rests_until = is_again.then(|| now + REST * 5);
         // With a new slot in the same books, it has yet to act on any resume that it missed.
@@ -355,8 +376,13 @@ impl Share {
         if is_new_seat {
             return Some(self.take_seat(findings.seat));
         }
+        let is_in_doubt = replica.is_held_back() && findings.denials.iter().any(Option::is_some);
+        if mem::replace(&mut self.has_unjudged, is_in_doubt) {
+            self.judges_anew_until = Some(now + JUDGED_ANEW_FOR);
+        }
         let flight = self.flight.as_ref()?;
         self.last_round_trip = now - flight.sent_at;
+        self.portion = self.portion.after(flight.keys.len(), findings.crowd);
         let mut valid_until = replica.grants_valid_until(now);
         if self.longest_window().is_some() {
             valid_until = valid_until.min(flight.sent_at + flight.valid_for);
@@ -382,6 +408,7 @@ impl Share {
         let rulings = Rulings {
             calls: calls.collect(),
             valid_until,
+            judges_anew: Some(now) < self.judges_anew_until,
             resumes: findings.has_resumed,
             pause: is_paused.then_some(findings.paused_for),
         };
@@ -472,7 +499,7 @@ impl Share {
                 None => {}
             }
         }
-        if flight.is_outdated {
+        if flight.is_outdated || flight.calls.iter().any(|(_, call)| is_clamped(call.cost)) {
             self.outbox.refund_only_after(at);
         } else if let Some(longest) = longest
             && !(granted.is_empty() && flight.entries.is_empty())

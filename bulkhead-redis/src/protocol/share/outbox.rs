@@ -9,13 +9,9 @@ use std::time::Duration;
 use bulkhead_core::__private::limit::Window;
 use tokio::time::Instant;
 
-use super::batch::{Batch, Digest};
+use super::batch::{Batch, Digest, is_clamped};
+use super::portion::{MOST_ENTRIES, Portion};
 
-/// These bound the time for which one script blocks Redis. The counts keep up with the calls that a
-/// request can start.
-const MOST_COUNTS: usize = 112;
-const MOST_KEYS: usize = 176;
-const MOST_ENTRIES: usize = 256;
 /// At one answer a millisecond, a minute's worth.
 const MOST_RECEIPTS: usize = 1 << 16;
 
@@ -55,7 +51,8 @@ pub(super) struct Outbox {
     /// `None` for a key whose count is unchanged, and whose place in line is to be looked at.
     counts: BTreeMap<Digest, Option<usize>>,
     entries: VecDeque<Entry>,
-    /// For each answer that charged anything: when it came, and when Redis counts the charges from.
+    /// For answers that charged anything: when each came, and when Redis counts its charges from.
+    /// Both rise, because a receipt replaces any earlier one that counts from no sooner.
     receipts: VecDeque<(Instant, u64)>,
     /// Redis may not have the charges made by then where a refund would look for them.
     refundable_after: Option<Instant>,
@@ -66,8 +63,8 @@ impl Outbox {
         self.counts.len() + self.entries.len()
     }
 
-    pub(super) fn fits_one_batch(&self) -> bool {
-        self.len() <= MOST_COUNTS
+    pub(super) fn fits_one_batch(&self, portion: Portion) -> bool {
+        self.len() <= portion.counts()
     }
 
     pub(super) fn has_resume(&self) -> bool {
@@ -96,13 +93,12 @@ impl Outbox {
         self.entries.push_back(entry);
     }
 
-    /// Takes back the contents of a batch that Redis may or may not have entered.
+    /// Takes back the contents of a batch, to be sent again.
     pub(super) fn put_back(&mut self, keys: &[(Digest, Option<usize>)], entries: &[Entry]) {
         for &(key, held) in keys {
             self.mention(key, held);
         }
-        let is_safe_twice = |entry: &&Entry| !matches!(entry, Entry::Refund { .. });
-        for &entry in entries.iter().rev().filter(is_safe_twice) {
+        for &entry in entries.iter().rev() {
             self.entries.push_front(entry);
         }
     }
@@ -115,23 +111,25 @@ impl Outbox {
     }
 
     pub(super) fn refund_only_after(&mut self, moment: Instant) {
-        self.refundable_after = Some(moment);
-        self.receipts.clear();
+        self.refundable_after = self.refundable_after.max(Some(moment));
     }
 
-    /// No charge counts for longer than `longest`.
+    /// No charge counts for longer than `longest`. `counts_from` falls after a slow answer, or if
+    /// Redis's clock is set back.
     pub(super) fn keep_receipt(&mut self, at: Instant, counts_from: u64, longest: Duration) {
+        let kept = (self.receipts).partition_point(|receipt| receipt.1 < counts_from);
+        self.receipts.truncate(kept);
         self.receipts.push_back((at, counts_from));
         while let Some(&(oldest, _)) = self.receipts.front()
             && (oldest + longest < at || self.receipts.len() > MOST_RECEIPTS)
         {
-            self.refundable_after = Some(oldest);
+            self.refund_only_after(oldest);
             self.receipts.pop_front();
         }
     }
 
-    /// A charge was answered no sooner than it was made, so this never gives a later time than the
-    /// true one. To take a refund from an earlier slice is safe, and from a later one is not.
+    /// A charge may be in any answer since it was made, so this gives the soonest that one of them
+    /// counts from. To take a refund from an earlier slice is safe, and from a later one is not.
     fn counts_from(&self, charged_at: Instant) -> Option<u64> {
         let receipt = (self.receipts).partition_point(|&(at, _)| at < charged_at);
         let is_known = self.refundable_after < Some(charged_at);
@@ -139,19 +137,18 @@ impl Outbox {
     }
 
     /// Moves what fits into a batch that has its calls already, and gives the entries that it took.
-    pub(super) fn fill(&mut self, batch: &mut Batch, now: Instant) -> Vec<Entry> {
+    pub(super) fn fill(&mut self, batch: &mut Batch, portion: Portion, now: Instant) -> Vec<Entry> {
         for (key, _) in batch.keys().to_vec() {
             batch.key(key, self.counts.remove(&key).flatten());
         }
-        let asked = batch.keys().len();
-        while batch.keys().len() < asked + MOST_COUNTS
+        while batch.keys().len() < portion.keys_with_counts()
             && let Some((key, held)) = self.counts.pop_first()
         {
             batch.key(key, held);
         }
         let mut taken = Vec::new();
         while taken.len() < MOST_ENTRIES
-            && batch.keys().len() < asked + MOST_KEYS
+            && batch.keys().len() < portion.all_keys()
             && let Some(entry) = self.entries.pop_front()
         {
             self.write(entry, batch, now);
@@ -163,14 +160,19 @@ impl Outbox {
     fn write(&mut self, entry: Entry, batch: &mut Batch, now: Instant) {
         match entry {
             Entry::Charge {
+                key,
+                calls,
+                cost,
                 counts: (from, longest),
-                ..
-            } if from + longest <= now => {
-                self.refundable_after = self.refundable_after.max(Some(from));
+            } => {
+                let has_lapsed = from + longest <= now;
+                if has_lapsed || is_clamped(cost) {
+                    self.refund_only_after(from);
+                }
+                if !has_lapsed {
+                    batch.charge(key, calls, cost);
+                }
             }
-            Entry::Charge {
-                key, calls, cost, ..
-            } => batch.charge(key, calls, cost),
             Entry::Refund {
                 key,
                 calls,

@@ -76,15 +76,29 @@ local function find_slot(books, slot)
   if last then return books.replicas:sub(last + 1, last + 32), last + 34 end
 end
 
--- Gives the asking replica's slot. If that is not the one it sent, it has all to report anew.
+-- Gives a table from a slot, as a number or as digits, to its replica's id or false. Each is looked up
+-- once, since many keys may have the same holders.
+local function ids_by_slot(books)
+  return setmetatable({}, {
+    __index = function(ids, slot)
+      local id = find_slot(books, slot) or false
+      ids[slot] = id
+      return id
+    end,
+  })
+end
+
+-- Gives the asking replica's slot. If that is not the one it sent, it has all to report anew. Also
+-- gives whether it is that one, and whether the replica had reported all before this request.
 local function enrol_in_books(books)
   local id, flag_at = find_slot(books, batch.slot)
   if batch.stamp == books.stamp and id == request.id then
     local replicas, flag = books.replicas, ('%d'):format(bit(not batch.is_recounting))
-    if replicas:sub(flag_at, flag_at) ~= flag then
+    local old_flag = replicas:sub(flag_at, flag_at)
+    if old_flag ~= flag then
       books.replicas = replicas:sub(1, flag_at - 1) .. flag .. replicas:sub(flag_at + 1)
     end
-    return batch.slot, true
+    return batch.slot, true, old_flag == '1'
   end
   local others, old_slots = books.replicas:gsub(' %d+:' .. request.id .. ':%d', '')
   if old_slots > 0 and batch.stamp ~= 0 then books.whole = 0 end

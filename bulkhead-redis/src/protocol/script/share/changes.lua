@@ -1,9 +1,17 @@
 -- Enters what has happened on the asking replica since its last request.
 
--- Gives the keys, which changes and calls name by their position.
-local function enter_counts(books)
-  local keys = {}
+-- A request of so few keys is served however crowded they are. portion.rs never sends more at its least.
+local FEW_KEYS = 6
+
+-- Gives the keys, which changes and calls name by their position. If it `may_refuse` and they are too
+-- crowded for one script, it gives nil and has changed nothing.
+local function enter_counts(books, may_refuse)
+  local keys, holding = {}, books.holding
   for hash, held in batch.keys:gmatch(' ([^:]+):(%d*)') do
+    if may_refuse and crowd > MOST_CROWD * 2 and #keys >= FEW_KEYS then
+      books.holding, open_keys, keys_by_hash = holding, {}, {}
+      return nil
+    end
     local key = open_key(books, hash)
     local turn = key.turn
     keys[#keys + 1] = key
@@ -21,9 +29,9 @@ function changes.charge(_, pool, key, calls, cost)
   charge(key.windows, batch.key_allowances, calls, cost)
 end
 
--- A time of 0 is for a charge in this same request.
+-- The charge may be in this same request, and a time of 0 says that it is.
 function changes.refund(_, pool, key, calls, cost, counts_from)
-  counts_from = counts_from > 0 and counts_from or batch.counts_from
+  counts_from = counts_from > 0 and min(counts_from, batch.counts_from) or batch.counts_from
   refund(pool.windows, batch.allowances, counts_from, calls, cost)
   refund(key.windows, batch.key_allowances, counts_from, calls, cost)
   pool.turn.was_refunded, key.turn.was_refunded = true, true

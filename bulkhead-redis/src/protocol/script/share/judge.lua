@@ -6,6 +6,8 @@ local GRANTED, KEY_FULL, FULL, FLEET_FULL, RECOVERING, SHED, PAUSED, KEY_RATE_LI
 
 -- How soon a replica asks again if no hint comes: for the pool, for a key, and at the latest.
 local POOL_POLL, KEY_POLL, LONGEST_POLL = 100, 1000, 5000
+-- Whoever asks calls on those ahead, so in a key's long line each may ask less often.
+local POLL_PER_PLACE = 200
 
 local function longer(a, b) return a and b and max(a, b) or a or b end
 
@@ -61,35 +63,38 @@ end
 
 -- Gives nil if nothing stops the call. The order of the reasons is that of a pool.
 local function judge(books, pool, key, asked)
-  -- Behind a call that the pool stops, only the key can make a difference.
-  if not pool.stopped then find_pool_obstacles(pool, asked, reserved_in(pool.turn, asked.priority)) end
   find_key_obstacles(books, pool, key, asked)
+  local is_by_key = own.is_full or own.is_over_share or own.wait
+  -- Behind a call that the pool stops, only the key can make a difference.
+  if pool.stopped and not (is_by_key or own.is_unknown) then return pool.stopped end
+  find_pool_obstacles(pool, asked, reserved_in(pool.turn, asked.priority))
   local pause = books.paused_until > now and books.paused_until - now or nil
   local is_unknown = not pool.may_grow or (books.whole == 0 and #batch.allowances > 0)
-  local reason = own.is_full and KEY_FULL
+  local timed = pause and PAUSED or own.wait and KEY_RATE_LIMITED or all.wait and RATE_LIMITED
+  -- A call that may queue is refused only if its wait is too short, whatever else it lacks.
+  local reason = batch.queues and timed
+    or own.is_full and KEY_FULL
     or all.is_full and (all.others_have_part and FLEET_FULL or FULL)
     or (all.is_held_back or is_unknown or own.is_unknown) and RECOVERING
     or own.is_over_share and KEY_FULL
     or all.is_shed and SHED
-    or pause and PAUSED
-    or own.wait and KEY_RATE_LIMITED
-    or all.wait and RATE_LIMITED
+    or timed
     or all.shed_wait and SHED
   if not reason then return nil end
 
   local pool_wait = longer(pause, longer(all.wait, all.shed_wait)) or 0
   local verdict = {
     reason = reason, retry_after = max(pool_wait, own.wait or 0),
-    by_key = own.is_full or own.is_over_share or own.wait
-      or (own.is_unknown and not is_unknown and pool.usable > 0),
+    by_key = is_by_key or (own.is_unknown and not is_unknown and pool.usable > 0),
   }
   if verdict.by_key then
-    verdict.wait = own.wait or 0
+    verdict.wait, verdict.lacks_allowance = own.wait or 0, own.wait
     -- Any other key's release can raise a share, and sends no hint.
-    local poll = own.is_over_share and POOL_POLL or KEY_POLL
-    verdict.ask_in = verdict.wait > 0 and min(verdict.wait, LONGEST_POLL) or poll
+    local poll = own.is_over_share and POOL_POLL or max(KEY_POLL, #key.turn.line * POLL_PER_PLACE)
+    verdict.ask_in = min(verdict.wait > 0 and verdict.wait or poll, LONGEST_POLL)
   else
     verdict.wait, verdict.ask_in = pool_wait, pool_wait > 0 and min(pool_wait, POOL_POLL) or POOL_POLL
+    verdict.lacks_allowance = all.wait or all.shed_wait
     verdict.lacks_permits = pool.may_grow and (all.is_held_back or all.is_shed) and pool_wait == 0
   end
   return verdict
@@ -100,7 +105,6 @@ local function grant_call(books, pool, key, asked)
   note_grant(key.turn, asked.weight)
   note_grant(pool.turn, asked.weight)
   changes.charge(books, pool, key, 1, asked.cost)
-  pool.granted = pool.granted + asked.weight
 end
 
 -- In a pool with a queue, a call that waits holds up the later ones: those of its key, or else all.
@@ -109,7 +113,7 @@ local function decide_call(books, pool, key, asked)
   if verdict and verdict.by_key then
     if batch.queues then
       key.stopped = verdict
-      wait_in(key.turn, asked, verdict.wait, verdict.ask_in)
+      wait_in(key.turn, asked, verdict, verdict.ask_in)
     end
     return verdict
   end
@@ -117,7 +121,7 @@ local function decide_call(books, pool, key, asked)
   if not verdict then return grant_call(books, pool, key, asked) end
   verdict.lingers = not batch.queues and verdict.lacks_permits and pool.caps_may_yield
   if (batch.queues or verdict.lingers) and pool.may_grow then
-    wait_in(pool.turn, asked, verdict.wait, 0)
+    wait_in(pool.turn, asked, verdict, 0)
     pool.lacks_permits = pool.lacks_permits or verdict.lacks_permits
   end
   if batch.queues then pool.stopped = verdict end
@@ -139,7 +143,8 @@ local function judge_calls(books, pool, keys, answer)
   for position, text in batch.calls:gmatch(' (%d+):([^ ]+)') do
     local asked = terms[text] or read_terms(text)
     terms[text] = asked
-    if pool.granted > 0 and pool.granted + asked.weight > batch.room then return end
+    local granted = pool.turn.granted
+    if granted > 0 and granted + asked.weight > batch.room then return end
     local verdict = decide_call(books, pool, keys[position + 0], asked)
     length = length + 1
     answer[length] = verdict and verdict.reason or GRANTED

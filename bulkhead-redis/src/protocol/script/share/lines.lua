@@ -1,16 +1,19 @@
 -- A line has a place for each replica whose calls wait, either for the pool or for one key. A call is
 -- granted only what is left once those ahead of it have what they wait for.
+--
+-- Whoever holds fewest goes first. But permits say nothing of who has had an allowance, and a replica
+-- with long calls would never get any. So one that waits for an allowance stands as if it held none.
 
 -- Gives the others' places, and then the asking replica's, if it has one.
 local function read_line(text)
   local line, mine = {}, nil
   if text == '' then return line end
-  for slot, priority, held, since, calls, weight, cost, limit, not_before, expires, hinted in
-    text:gmatch(' (%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d)') do
+  for word, slot, priority, held, since, calls, weight, cost, limit, not_before, expires, hinted in
+    text:gmatch('( (%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d))') do
     local place = {
       slot = slot + 0, priority = priority + 0, held = held + 0, since = since + 0, calls = calls + 0,
       weight = weight + 0, cost = cost + 0, limit = limit + 0, not_before = not_before + 0,
-      expires = expires + 0, hinted = hinted + 0,
+      expires = expires + 0, hinted = hinted + 0, word = word,
     }
     -- The second test is for a clock that was set back.
     if now < place.expires and place.since <= now then
@@ -26,8 +29,8 @@ local function line_text(line)
   local words, ends = {}, 0
   for _, p in ipairs(line) do
     if not p.cap_id then
-      words[#words + 1] = (' %d:%d:%d:%d:%d:%d:%d:%d:%d:%d:%d'):format(p.slot, p.priority, p.held,
-        p.since, p.calls, p.weight, p.cost, p.limit, p.not_before, p.expires, p.hinted)
+      words[#words + 1] = p.word or (' %d:%d:%d:%d:%d:%d:%d:%d:%d:%d:%d'):format(p.slot, p.priority,
+        p.held, p.since, p.calls, p.weight, p.cost, p.limit, p.not_before, p.expires, p.hinted)
       ends = max(ends, p.expires)
     end
   end
@@ -46,7 +49,14 @@ local function begin_turn(line_words, held)
   local line, old_place = read_line(line_words)
   -- Without a place, it comes after all who have one.
   local since = old_place and old_place.since or now + 1
-  return { line = line, old_place = old_place, held = held, since = since, has_eased = false }
+  return {
+    line = line, old_place = old_place, held = held, since = since, has_eased = false, granted = 0,
+  }
+end
+
+-- A replica that stood as if it held nothing does so until it is served.
+local function standing(turn)
+  return turn.old_place and turn.old_place.held == 0 and turn.granted or turn.held
 end
 
 -- The weight, the calls and the cost that go before a call of this priority. At an equal priority,
@@ -58,7 +68,7 @@ local function reserved_in(turn, priority)
     local ahead = p.priority > priority and p.calls or 0
     if p.priority == priority then
       local wins_tie = p.since < turn.since or (p.since == turn.since and p.slot < batch.slot)
-      ahead = min(max(math.ceil((turn.held + bit(wins_tie) - p.held) / p.weight), 0), p.calls)
+      ahead = min(max(math.ceil((standing(turn) + bit(wins_tie) - p.held) / p.weight), 0), p.calls)
     end
     weight, calls, cost = weight + ahead * p.weight, calls + ahead, cost + ahead * p.cost
   end
@@ -67,20 +77,22 @@ end
 
 local function note_grant(turn, weight)
   turn.held, turn.since, turn.has_eased = turn.held + weight, now + 1, turn.has_eased or turn.old_place
+  turn.granted = turn.granted + weight
 end
 
 -- Takes a place for the first call that waits, or adds a later one to it. `stay` is how soon the
 -- replica will ask again.
-local function wait_in(turn, asked, wait, stay)
+local function wait_in(turn, asked, verdict, stay)
   local place = turn.place
   if place then
     place.calls = place.calls + bit(asked.priority == place.priority)
     return
   end
+  local held = verdict.lacks_allowance and 0 or turn.granted == 0 and standing(turn) or turn.held
   turn.place = {
-    slot = batch.slot, priority = asked.priority, held = turn.held, since = min(turn.since, now),
+    slot = batch.slot, priority = asked.priority, held = held, since = min(turn.since, now),
     calls = 1, weight = asked.weight, cost = asked.cost, limit = asked.key_max,
-    not_before = now + wait, expires = now + stay + LINE_PATIENCE, hinted = 0,
+    not_before = now + verdict.wait, expires = now + stay + LINE_PATIENCE, hinted = 0,
   }
 end
 
@@ -99,7 +111,7 @@ local function end_turn(turn, fits, hint)
     if (p == new and not has_eased) or not fits(p, weight, calls - 1, cost) then return end
     weight, cost = weight + p.weight, cost + p.cost
     if p ~= new and p.hinted == 0 and (now >= p.not_before or turn.was_refunded) then
-      p.hinted, p.expires = 1, min(p.expires, now + LINE_PATIENCE)
+      p.hinted, p.expires, p.word = 1, min(p.expires, now + LINE_PATIENCE), nil
       hint(p)
     end
   end

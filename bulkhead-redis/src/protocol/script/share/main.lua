@@ -3,18 +3,21 @@
 -- What follows the ledger's part of the answer. It stays empty while a cluster moves the slot.
 local added, books = {}, nil
 
-local function serve_batch(ledger, mine, claim, hinted)
+local function serve_batch(ledger, mine, claim, hinted, may_refuse)
+  local keys = enter_counts(books, may_refuse)
+  if not keys then return nil end
   local pool = open_pool(books, ledger, mine, claim)
   local has_resumed = batch.resumes ~= books.resumes
-  local keys = enter_counts(books)
   enter_changes(books, pool, keys)
   -- Nothing has been written yet.
   if books.is_damaged then return nil end
   local paused_for = max(books.paused_until - now, 0)
-  added = { books.stamp, batch.slot, batch.counts_from, books.resumes, bit(has_resumed), paused_for, 0 }
+  added = {
+    books.stamp, batch.slot, batch.counts_from, books.resumes, bit(has_resumed), paused_for, 0, crowd,
+  }
   judge_calls(books, pool, keys, added)
   close_pool(books, pool, claim, hinted)
-  return pool.granted
+  return pool.turn.granted
 end
 
 local function decide(ledger, mine, claim, hinted)
@@ -24,17 +27,20 @@ local function decide(ledger, mine, claim, hinted)
   books, problem = open_books(ledger)
   if not books then return nil, problem end
 
-  local slot, is_in_books = enrol_in_books(books)
+  local slot, is_in_books, had_reported = enrol_in_books(books)
+  books.ids = ids_by_slot(books)
   check_whole(books, ledger)
-  local granted = is_in_books and serve_batch(ledger, mine, claim, hinted)
+  -- A report has just been noted as made, and a replica that leaves will not ask again.
+  local may_refuse = had_reported and request.stays
+  local granted = is_in_books and serve_batch(ledger, mine, claim, hinted, may_refuse)
   if books.is_damaged then
     books, open_keys, keys_by_hash = begin_books(ledger, books.stamp), {}, {}
-    slot = enrol_in_books(books)
+    slot, books.ids = enrol_in_books(books), ids_by_slot(books)
   end
-  if not granted then batch.slot, added = slot, { books.stamp, slot, 0, books.resumes, 0, 0, 0 } end
+  if not granted then batch.slot, added = slot, { books.stamp, slot, 0, books.resumes, 0, 0, 0, 0 } end
 
   added[7] = bit(tidy(books))
-  for _, key in ipairs(open_keys) do save_key(books, key) end
+  for index = 1, #open_keys do save_key(books, open_keys[index]) end
   save_books(books, ledger)
   if books.has_news then call('PUBLISH', ledger_key, 'ask') end
   -- To its replica, books that are not whole are a recovery like the ledger's.
@@ -44,5 +50,6 @@ end
 
 local reply, refusal = answer(decide)
 if not reply then return redis.error_reply(refusal) end
-for _, number in ipairs(added) do reply[#reply + 1] = number end
+local length = #reply
+for index = 1, #added do reply[length + index] = added[index] end
 return reply

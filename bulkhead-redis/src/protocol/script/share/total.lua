@@ -24,7 +24,7 @@ local function open_pool(books, ledger, mine, claim)
   claim.share = floor(claim.usable / (ledger.busy + 1))
   return {
     turn = turn, windows = books.windows, cap = ledger.cap, usable = claim.usable,
-    may_grow = claim.may_grow, others_held = ledger.held, granted = 0,
+    may_grow = claim.may_grow, others_held = ledger.held,
     -- They keep idle permits, and reuse their own, until someone has waited.
     caps_may_yield = ledger.idlers > 0 or (books.has_caps == 1 and claim.holds < max(claim.share, 1)),
   }
@@ -38,7 +38,7 @@ local function close_pool(books, pool, claim, hinted)
     return not (all.is_held_back or all.is_shed or must_wait)
   end
   end_turn(pool.turn, fits, function(place)
-    hinted[#hinted + 1] = place.cap_id or find_slot(books, place.slot)
+    hinted[#hinted + 1] = place.cap_id or books.ids[place.slot] or nil
   end)
   books.line = line_text(pool.turn.line)
 

@@ -81,9 +81,12 @@ end
 
 local function refund(windows, allowances, counts_from, calls, cost)
   for _, allowance in ipairs(allowances) do
-    local window = window_for(windows, allowance)
-    write_charges(window)
-    change_slice(window, lapse_of(window.length, counts_from), -(allowance.is_rate and calls or cost))
+    local amount = allowance.is_rate and calls or cost
+    if amount > 0 then
+      local window = window_for(windows, allowance)
+      write_charges(window)
+      change_slice(window, lapse_of(window.length, counts_from), -amount)
+    end
   end
 end
 
