@@ -41,9 +41,28 @@ fn the_limit_follows_capacity_down_and_up() {
 
 #[test]
 fn a_dependency_that_is_only_slower_keeps_its_limit() {
-    // About one run in six measures the new baseline badly, and stays under 85% until its next probe.
-    let is_good = |&seed: &u64| run_adaptive(&overloaded().slowing(), seed)[1].is_good();
-    assert!((1..=5).filter(is_good).count() >= 3);
+    for seed in 1..=5 {
+        let slower = |server| {
+            let scenario = Scenario::steady(server, Exponential, 12, 2.0).slowing();
+            run_adaptive(&scenario, seed)[1]
+        };
+        for score in [Queues, Shares].map(slower) {
+            assert!(score.is_good(), "seed {seed}: {score:.2?}");
+        }
+        // This server loses output on both sides of the best limit, so the search itself costs more.
+        let score = slower(Thrashes);
+        assert!(score.useful >= 0.75, "seed {seed}: {score:.2?}");
+    }
+}
+
+#[test]
+fn work_that_callers_have_abandoned_is_not_taken_for_the_usual_latency() {
+    let scenario = Scenario::steady(Thrashes, FAST_AND_SLOW, 6, 3.0);
+    let scenario = scenario.but(|scenario| scenario.finishes_abandoned_work = true);
+    for seed in 1..=10 {
+        let score = run_adaptive(&scenario, seed)[0];
+        assert!(score.useful >= 0.75, "seed {seed}: {score:.2?}");
+    }
 }
 
 #[test]

@@ -62,6 +62,25 @@ fn long_calls_are_not_rejected_from_cold() {
 }
 
 #[test]
+fn a_busy_service_is_not_rejected_from_cold_although_its_first_answers_are_the_fast_ones() {
+    let scenario = short_calls(5000.0, LogNormal).lasting(20.0);
+    let scenario = scenario.but(|scenario| scenario.setup = Setup::Weights);
+    for seed in [5, 16, 203] {
+        let rejected = harm::rejected(&run_adaptive(&scenario, seed));
+        assert!(rejected <= 0.05, "seed {seed}: {rejected:.3}");
+    }
+}
+
+#[test]
+fn a_dependency_that_turns_slow_and_keeps_up_is_not_searched_for_a_queue() {
+    let scenario = short_calls(200.0, Exponential).lasting(30.0);
+    let scenario = scenario.then(90.0, |phase| phase.call *= 3.0);
+    with_each_setup(&scenario, |setup, scores| {
+        assert!(scores[1].rejected < 0.001, "{setup:?}: {:.3?}", scores[1]);
+    });
+}
+
+#[test]
 fn a_lone_key_or_a_low_priority_raises_the_limit_as_other_calls_do() {
     assert_rejects_at_most(0.02, &short_calls(1000.0, Constant).lasting(30.0));
 }

@@ -18,7 +18,7 @@ use super::meter::Surcharges;
 use super::request::Request;
 use crate::util::cancellation;
 use crate::util::clock::Clock;
-use crate::util::shared::Name;
+use crate::util::shared::{Name, Shared};
 use crate::util::sync::ignore_panic;
 use crate::values::outcome::Outcome;
 use crate::values::rejected::{Reason, Refusal};
@@ -73,8 +73,9 @@ pub(crate) trait Observer: Any + Send + Sync {
     /// A chance to run foreign code, soon after an observer of this pool asked for one.
     fn report(&self, all: &Observers) {}
 
-    /// A new call was rejected or queued. Only an observer that listens to calls hears of it.
-    fn stopped(&self, has_queued_for_room: bool, engine: &Engine) {}
+    /// A new call was rejected or queued, or calls still wait. Only an observer that listens to
+    /// calls hears of it.
+    fn stopped(&self, stop: Stop, engine: &Shared<Engine>) {}
 
     /// A call has its permit in hand. The note replaces any from `queued`.
     fn admitted(&self, call: &Admitted<'_>, clock: &Clock, engine: &Engine) -> Option<Note> {
@@ -100,6 +101,25 @@ pub(crate) struct Admitted<'a> {
     pub(crate) note: Option<Note>,
     /// Whether it waited, and a higher limit on the pool's permits would have spared it that.
     pub(crate) for_want_of_room: bool,
+}
+
+/// What became of a call that could not start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Rejected,
+    /// A higher limit on the pool's permits would let it start.
+    WaitsForRoom,
+    WaitsForMore,
+}
+
+impl Stop {
+    pub(crate) fn waiting(for_want_of_room: bool) -> Self {
+        if for_want_of_room {
+            Self::WaitsForRoom
+        } else {
+            Self::WaitsForMore
+        }
+    }
 }
 
 /// How a call came by its permit.
@@ -304,9 +324,9 @@ impl Observers {
     }
 
     #[inline]
-    pub(crate) fn stopped(&self, has_queued_for_room: bool, engine: &Engine) {
+    pub(crate) fn stopped(&self, stop: Stop, engine: &Shared<Engine>) {
         let listeners = self.among(self.of_calls.load(Relaxed));
-        listeners.for_each(|(_, observer)| observer.stopped(has_queued_for_room, engine));
+        listeners.for_each(|(_, observer)| observer.stopped(stop, engine));
     }
 
     pub(super) fn admitted(

@@ -1,6 +1,6 @@
 //! Pools' statistics through the [`metrics`] facade.
 //!
-//! The facade has no callbacks and a pool has no background task, so call [`publish`] before each
+//! The facade has no callbacks and an idle pool runs no task, so call [`publish`] before each
 //! scrape, or on a timer. The recorder may be installed before or after a pool's first call.
 //!
 //! | Metric | Kind | Meaning |

@@ -140,6 +140,9 @@ impl PoolBuilder {
     /// dependency busy without making it queue. It learns from how long permits are held, from
     /// each [`Outcome`](crate::Outcome), and from calls that their callers give up on.
     ///
+    /// While calls wait in its queue, a task looks at the pool once a second, for which the runtime
+    /// should have timers.
+    ///
     /// It is an error on a parent, and with [`enforce(false)`](Self::enforce).
     pub fn adaptive(self, adaptive: bool) -> Self {
         self.with(Setting::Adaptive, Value::Flag(adaptive))

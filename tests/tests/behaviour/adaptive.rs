@@ -8,6 +8,7 @@ use bulkhead_core::tower::BulkheadLayer;
 use bulkhead_core::{Claim, Outcome, Permit, Pool, PoolBuilder, Reason, Rejected, bulkhead};
 use bulkhead_testing::Sandbox;
 use futures::future::{BoxFuture, FutureExt, join_all};
+use tokio::runtime::{self, Handle};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 use tower::{Layer, ServiceExt, service_fn};
@@ -148,6 +149,15 @@ async fn a_member_keeps_its_reserve() {
     refuse_everything(&pool);
     assert_eq!(limit(&pool), 5);
     assert_near(Traffic::on(30).settled_limit(&pool).await, 30);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rough_first_reading_at_the_floor_does_not_excuse_a_queue_later() {
+    for workers in [15, 35, 50] {
+        let pool = adaptive(100).min(5).build().unwrap();
+        refuse_everything(&pool);
+        assert_near(Traffic::on(workers).settled_limit(&pool).await, workers);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -373,6 +383,54 @@ async fn long_lived_holders_never_take_the_whole_limit() {
     let limits = traffic.run(&pool).await;
     assert!(limits.iter().all(|&limit| limit > 14));
     assert!(limits.len() > 18 * 400 * 85 / 100, "{}", limits.len());
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiters_behind_streams_are_served_although_no_other_call_comes() {
+    for has_learnt in [false, true] {
+        let pool = adaptive(500).queue(100).build().unwrap();
+        if has_learnt {
+            Traffic::on(8).run(&pool).await;
+        }
+        let streams = join_all((0..limit(&pool) + 40).map(|_| pool.acquire()));
+        let streams = timeout(Duration::from_secs(60), streams).await.unwrap();
+        assert!(streams.iter().all(Result::is_ok));
+
+        sleep(Duration::from_secs(2)).await;
+        assert_eq!(Handle::current().metrics().num_alive_tasks(), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nested_calls_that_fit_max_do_not_deadlock_below_it() {
+    let pool = adaptive(100).queue(100).build().unwrap();
+    let nested = || pool.run(async { pool.run(sleep(CALL)).await });
+    let outer = || async {
+        let _permit = pool.acquire().await?;
+        sleep(CALL).await;
+        nested().await?
+    };
+    let calls = join_all((0..30).map(|_| outer()));
+    let ends = timeout(Duration::from_secs(60), calls).await.unwrap();
+    assert!(ends.iter().all(Result::is_ok));
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiters_that_their_key_stops_do_not_raise_the_limit_in_time() {
+    let pool = adaptive(500).max_per_key(1).queue(1).build().unwrap();
+    let call = || pool.claim().key("greedy").acquire();
+    let _held = call().await.unwrap();
+    assert!(timeout(Duration::from_secs(60), call()).await.is_err());
+    assert_eq!(limit(&pool), FIRST_LIMIT);
+}
+
+#[test]
+fn a_waiter_needs_no_timers() {
+    let pool = adaptive(1).queue(1).build().unwrap();
+    let call = || pool.run(tokio::task::yield_now());
+    let runtime = runtime::Builder::new_current_thread().build().unwrap();
+    let ends = runtime.block_on(join_all([call(), call()]));
+    assert!(ends.iter().all(Result::is_ok));
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,7 +6,7 @@ use crate::call::timer;
 use crate::call::wait::Wait;
 use crate::engine::Engine;
 use crate::engine::gate::Answer;
-use crate::engine::observers::Arrival;
+use crate::engine::observers::{Arrival, Stop};
 use crate::engine::request::Request;
 use crate::engine::scheduler::{Admission, Collected, Grant};
 use crate::util::shared::Shared;
@@ -112,11 +112,11 @@ fn ask(engine: Shared<Engine>, call: &Request) -> Entry {
         } => {
             // For a ticket that nobody polls. If this fails, a poll tries again, and can say so.
             let _ = needs_timer.then(|| timer::start(&engine));
-            engine.observers.stopped(for_want_of_room, &engine);
+            (engine.observers).stopped(Stop::waiting(for_want_of_room), &engine);
             State::Waiting(Wait::new(engine, waiter)).into()
         }
         Admission::Refused(refusal) => {
-            engine.observers.stopped(false, &engine);
+            engine.observers.stopped(Stop::Rejected, &engine);
             engine.observers.key_refused(call, refusal.reason);
             State::Rejected(engine.rejected(refusal)).into()
         }

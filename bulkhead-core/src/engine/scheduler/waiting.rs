@@ -9,7 +9,7 @@ use super::keys::KeyId;
 use super::queue::{Verdict, Waiter};
 use super::{Grant, Member, MemberId, OWNER, Scheduler};
 use crate::engine::effects::Step;
-use crate::engine::observers::Arrival;
+use crate::engine::observers::{Arrival, Stop};
 use crate::settings::limits::Sum;
 use crate::util::clock::Clock;
 use crate::util::room::shrink_if_empty;
@@ -227,6 +227,18 @@ impl Scheduler {
             self.count_rejection(id, refusal, step);
             self.finish_drains(id, step);
         }
+    }
+
+    /// `WaitsForRoom` if that holds for any of a pool's waiters, and `None` if it has none.
+    pub(crate) fn stop_of_waiters(&self, id: MemberId, step: &Step<'_>) -> Option<Stop> {
+        let rules = self.rules(id, &step.clock);
+        let queue = &rules.member.queue;
+        let lacks_room = |waiter| {
+            rules
+                .obstacles_of(&queue.waiters[waiter])
+                .are_for_want_of_room()
+        };
+        (queue.len() > 0).then(|| Stop::waiting(queue.undecided().into_iter().any(lacks_room)))
     }
 
     /// Refuses every waiter of a pool, and of its members.

@@ -1,6 +1,6 @@
 //! The dependency's latency when nothing queues.
 
-use super::window::{OUTPUT_CHANGED, Reading};
+use super::window::Reading;
 
 /// Levels this close are the same for our purposes, however exactly they were measured.
 const NEGLIGIBLE: f64 = 0.03;
@@ -9,9 +9,6 @@ const NEGLIGIBLE: f64 = 0.03;
 /// always keeps this power of its own.
 const MEAN_ALLOWANCE: f64 = 1.2;
 const LEAST_SAY: f64 = 0.4;
-
-/// The share of a rise in load that output must follow, to show that little of it queues.
-const IN_STEP_WITH_LOAD: f64 = 0.65;
 
 /// Each reading that agrees counts for at least this much, so that the baseline follows a drift.
 const LEAST_GAIN: f64 = 0.25;
@@ -29,7 +26,7 @@ pub(super) enum Standing {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Baseline {
     level: f64,
-    error: f64,
+    pub(super) error: f64,
     pub(super) mean: f64,
     pub(super) standing: Standing,
 }
@@ -54,27 +51,27 @@ impl Baseline {
         typical.min(tempered)
     }
 
+    /// The slowdown that is left once noise has had the benefit of the doubt.
+    pub(super) fn least_slowdown(&self, reading: &Reading) -> f64 {
+        self.slowdown(reading) / (1.5 * reading.noise(self.error)).exp()
+    }
+
     pub(super) fn agrees_with(&self, reading: &Reading) -> bool {
         let noise = 2.0 * reading.noise(self.error);
         self.standing != Standing::Guessed
             && (reading.level - self.level).abs() < noise + NEGLIGIBLE
     }
 
-    /// No load makes calls faster, so any reading can show that the baseline is too high.
+    /// No load makes calls faster, so any reading can show that the baseline is too high, or that
+    /// its error allows for too much.
     pub(super) fn lower_to(&mut self, reading: &Reading) {
-        if reading.level < self.level - 3.0 * reading.noise(self.error) - NEGLIGIBLE {
+        let is_lower = reading.level < self.level - 3.0 * reading.noise(self.error) - NEGLIGIBLE;
+        let is_sharper = reading.error < self.error / 2.0
+            && reading.level + reading.error < self.level + self.error;
+        if is_lower {
             *self = Self::new(reading, Standing::Guessed);
-        }
-    }
-
-    /// A guess is not held against a reading at which the dependency did more in step with its load.
-    pub(super) fn raise_to(&mut self, reading: &Reading, before: &Reading) {
-        let (load_rose, output_rose) = before.falls_since(reading);
-        if self.standing == Standing::Guessed
-            && output_rose > OUTPUT_CHANGED.max(IN_STEP_WITH_LOAD * load_rose)
-            && reading.level > self.level
-        {
-            (self.level, self.mean) = (reading.level, reading.mean);
+        } else if is_sharper {
+            *self = Self::new(reading, self.standing);
         }
     }
 

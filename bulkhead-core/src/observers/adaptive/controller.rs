@@ -12,8 +12,9 @@ use super::keys::Keys;
 use super::limit::{Limit, MARGIN};
 use super::ramp::{PAUSE, Ramp};
 use super::refusals::Refusals;
-use super::search::{ROOM_WHEN_CALM, Search};
+use super::search::Search;
 use super::shortage::Shortage;
+use super::tracking::ROOM_WHEN_CALM;
 use super::window::{Call, End};
 
 /// The first limit, in calls: few enough to see most dependencies unloaded, and enough for most
@@ -34,7 +35,6 @@ pub(super) struct Controller {
     search: Search,
     /// The limit that it began with, until a call has taught it something.
     first: Option<f64>,
-    shortage: Option<Shortage>,
     /// The way up from cold, and back from failures.
     ramp: Ramp,
     /// The way out of a stall. Each call that ends puts it off.
@@ -55,7 +55,6 @@ impl Controller {
             limit: Limit::new(first),
             search: Search::new(FIRST_CALLS),
             first: Some(first),
-            shortage: None,
             ramp: Ramp::new(FIRST_CALLS, 0.0),
             stall: Ramp::new(1.0, 0.0),
             last_ended: f64::NEG_INFINITY,
@@ -118,17 +117,22 @@ impl Controller {
         }
         let duration = self.limit.window.turnover(self.limit.shape.turnover);
         if held_back > 0.0 {
-            if self.shortage.is_none() {
+            if self.limit.shortage.is_none() {
                 self.stall = Ramp::new(1.0, now + self.patience());
+                // What a calm pool saw before it filled up says nothing of why it did.
+                if self.search.is_calm() && !self.search.is_starting() {
+                    self.limit.window.reopen(now, in_use);
+                }
             }
-            self.limit.window.held_back += held_back;
-            (self.shortage.get_or_insert(Shortage::new(now))).add(
-                held_back,
-                now,
-                self.limit.exact(),
-            );
+            let (exact, limit) = (self.limit.exact(), &mut self.limit);
+            limit.window.held_back += held_back;
+            (limit.shortage.get_or_insert(Shortage::new(now))).add(held_back, now, exact);
             self.climb();
-        } else if let Some(shortage) = self.shortage.filter(|it| it.has_passed(now, duration)) {
+        } else if let Some(shortage) = self
+            .limit
+            .shortage
+            .filter(|it| it.has_passed(now, duration))
+        {
             self.calm_down();
             let mean = self.search.usual_duration().max(self.limit.window.mean());
             let missed = MARGIN * shortage.calls_missed(mean) * self.limit.shape.unit;
@@ -229,7 +233,7 @@ impl Controller {
         self.limit.last_good = Some(self.limit.last_good.map_or(before, |good| good.max(before)));
         self.limit.failed_at = call.ended;
         self.ramp.set_back(call.ended, call.held);
-        (self.shortage.get_or_insert(Shortage::new(call.ended))).note_failure(call.ended);
+        (self.limit.shortage.get_or_insert(Shortage::new(call.ended))).note_failure(call.ended);
         (self.limit).move_to(limit.ceil().min(self.limit() - self.limit.shape.unit));
         self.search.note_cut(&mut self.limit);
     }
@@ -258,7 +262,7 @@ impl Controller {
     }
 
     fn calm_down(&mut self) {
-        self.shortage = None;
+        self.limit.shortage = None;
         self.ramp.forget_setbacks();
         self.search.calm_down(&mut self.limit);
     }

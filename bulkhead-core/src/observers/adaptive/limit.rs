@@ -1,7 +1,8 @@
 //! The limit, and what has been seen since it last moved.
 
 use super::bounds::Bounds;
-use super::window::{Call, Shape, Window};
+use super::shortage::Shortage;
+use super::window::{Call, Reading, Shape, Window};
 
 /// A limit that is set to fit a known demand is this multiple of it.
 pub(super) const MARGIN: f64 = 1.5;
@@ -23,6 +24,7 @@ pub(super) struct Limit {
     /// Where failures found the limit, until it is back there or need not be.
     pub(super) last_good: Option<f64>,
     pub(super) failed_at: f64,
+    pub(super) shortage: Option<Shortage>,
 }
 
 impl Limit {
@@ -35,7 +37,8 @@ impl Limit {
             shape: Shape::ASSUMED,
             unsettled_since: None,
             last_good: None,
-            failed_at: 0.0,
+            failed_at: f64::NEG_INFINITY,
+            shortage: None,
         }
     }
 
@@ -78,6 +81,17 @@ impl Limit {
         if has_settled || is_draining {
             self.window.reopen(self.now, self.in_use);
         }
+    }
+
+    /// Whether the shortage has held back a third as many calls as are in flight. Fewer are often
+    /// chance.
+    pub(super) fn is_short(&self) -> bool {
+        (self.shortage).is_some_and(|it| 3.0 * it.calls * self.shape.unit >= self.in_use)
+    }
+
+    /// If so, many calls have yet to end, and the reading knows nothing of them.
+    pub(super) fn is_piling_up(&self, reading: &Reading) -> bool {
+        self.in_use > MARGIN * reading.load + self.shape.unit
     }
 
     /// Of the window.

@@ -8,22 +8,28 @@ mod limit;
 mod probe;
 mod ramp;
 mod refusals;
+mod reminder;
 mod search;
 mod shortage;
 mod target;
 mod timetable;
+mod tracking;
 mod window;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use self::controller::Controller;
+use self::reminder::Reminder;
 use self::timetable::Timeline;
 use self::window::{Call, End};
 use crate::engine::Engine;
-use crate::engine::observers::{Admitted, Interest, Kind, Note, Observer, Observers, Released};
+use crate::engine::observers::{
+    Admitted, Interest, Kind, Note, Observer, Observers, Released, Stop,
+};
 use crate::settings::limits::Limits;
 use crate::util::clock::Clock;
+use crate::util::shared::Shared;
 use crate::util::sync::unpoisoned;
 use crate::values::outcome::Outcome;
 use crate::values::rejected::Refusal;
@@ -35,8 +41,7 @@ const OFF: usize = 0;
 const CROWD_BITS: u32 = 48;
 const MOST_CROWD: u64 = (1 << CROWD_BITS) - 1;
 
-/// A pool has no task, so while no call ends, new calls tell the controller the time: one in this
-/// many seconds.
+/// While no call ends, new calls tell the controller the time: one in this many seconds.
 const TICK: f64 = 0.1;
 
 /// The atomics spare most admissions and rejections the lock. Relaxed throughout: the counts are
@@ -55,6 +60,7 @@ struct Adaptive {
     next_tick: AtomicU64,
     controller: Mutex<Option<Controller>>,
     timeline: Timeline,
+    reminder: Reminder,
 }
 
 /// Starts, stops or bounds the controller, as the pool's settings now say.
@@ -84,6 +90,16 @@ pub(super) fn follow_settings(engine: &Engine, limits: &Limits) {
     drop(running);
     // This takes the pool's lock, which also tells the gate of the new interest.
     adaptive.publish(engine);
+}
+
+/// Takes the pool's waiters as if one had just queued.
+fn remind(engine: &Shared<Engine>, has_timers: bool) {
+    if let Some(adaptive) = engine.observers.get::<Adaptive>() {
+        adaptive.reminder.arrived(has_timers);
+    }
+    if let Some(stop) = engine.locked(|scheduler, id, step| scheduler.stop_of_waiters(id, step)) {
+        engine.observers.stopped(stop, engine);
+    }
 }
 
 impl Adaptive {
@@ -141,12 +157,16 @@ impl Observer for Adaptive {
         false
     }
 
-    fn stopped(&self, has_queued_for_room: bool, engine: &Engine) {
+    fn stopped(&self, stop: Stop, engine: &Shared<Engine>) {
         let clock = Clock::default();
         if self.is_tick_due(&clock) {
             // Where nothing ends no wait does, and this is all that shows the demand.
-            (self.held_back).fetch_add(has_queued_for_room.into(), Relaxed);
+            (self.held_back).fetch_add((stop == Stop::WaitsForRoom).into(), Relaxed);
             self.tell(&clock, engine, |_| {});
+        }
+        if stop != Stop::Rejected && self.reminder.claim(self.timeline.seconds(clock.now())) {
+            let engine = engine.clone();
+            reminder::send(move |has_timers| remind(&engine, has_timers));
         }
     }
 

@@ -8,7 +8,7 @@ use super::window::TURNOVERS;
 pub(super) struct Shortage {
     began: f64,
     latest: f64,
-    calls: f64,
+    pub(super) calls: f64,
     /// The limit that held back the latest.
     pub(super) limit: f64,
     has_failures: bool,

@@ -1,6 +1,10 @@
 //! How much slower than the baseline calls may be.
 
-use super::window::Window;
+use super::limit::Limit;
+
+/// The power that turns a slowdown into an excess of load. It is below 1 because latency outgrows
+/// load where a dependency thrashes, or fast calls queue behind slow ones.
+pub(super) const ELASTICITY: f64 = 0.7;
 
 /// A large pool keeps its dependency busy with this little queueing.
 const LEAST_SLOWDOWN: f64 = 1.06;
@@ -14,7 +18,7 @@ const OVERLOAD: f64 = 0.2;
 
 /// With less than the first share held back, the dependency keeps up, however slow its calls are.
 /// It is given the benefit of the doubt up to the second.
-pub(super) const CALM: f64 = 0.02;
+const CALM: f64 = 0.02;
 const NO_LONGER_CALM: f64 = 0.1;
 
 /// Short of overload, a burst is better served late than rejected. It may add this share of the
@@ -55,6 +59,13 @@ impl Target {
         self.strict() + ease * (BURST_SHARE + BURST_CALLS / self.knee)
     }
 
+    /// The share of a limit that would bring this slowdown down to the strict target.
+    pub(super) fn share_to_keep(&self, slowdown: f64) -> f64 {
+        let room = (self.strict() / slowdown).min(1.0);
+        // Over a long way, the allowance for elasticity would overshoot.
+        room.powf(ELASTICITY).min(1.5 * room)
+    }
+
     /// The standard error at which a reading can tell the strict target from the baseline.
     pub(super) fn precision(&self) -> f64 {
         self.strict().ln() / 2.5
@@ -77,13 +88,21 @@ impl Target {
         self.pressure > CALM
     }
 
-    pub(super) fn follow_pressure(&mut self, window: &Window) {
-        self.set_pressure(self.pressure + GAIN * (window.share_held_back() - self.pressure));
+    pub(super) fn follow_pressure(&mut self, limit: &Limit) {
+        self.set_pressure(self.pressure + GAIN * (self.share_held_back(limit) - self.pressure));
     }
 
     /// For when there is no time, or no past, to average over.
-    pub(super) fn jump_to_pressure(&mut self, window: &Window) {
-        self.set_pressure(self.pressure.max(window.share_held_back()));
+    pub(super) fn jump_to_pressure(&mut self, limit: &Limit) {
+        self.set_pressure(self.pressure.max(self.share_held_back(limit)));
+    }
+
+    fn share_held_back(&self, limit: &Limit) -> f64 {
+        if self.is_calm && !limit.is_short() {
+            0.0
+        } else {
+            limit.window.share_held_back()
+        }
     }
 
     fn set_pressure(&mut self, pressure: f64) {

@@ -27,11 +27,6 @@ impl Timetable {
         self.window += gain * (seconds - self.window);
     }
 
-    /// For when a check has just been made out of turn.
-    pub(super) fn skip_next(&mut self, now: f64) {
-        self.next_slot = ((now / SLOT).floor() + 2.0) * SLOT;
-    }
-
     /// True once in each period, which is longer if the controller `is_sure` of its baseline.
     pub(super) fn is_due(&mut self, now: f64, is_sure: bool) -> bool {
         if now < self.next_slot {

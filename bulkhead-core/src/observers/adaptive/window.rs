@@ -11,7 +11,7 @@ const INSTANT: f64 = 1e-6;
 const WEIGHT_OF_MEMORY: f64 = 50.0;
 
 /// A window of this many calls has met the slow ones, if they are common enough to matter.
-const REPRESENTATIVE: u32 = 200;
+pub(super) const REPRESENTATIVE: u32 = 200;
 
 /// The share of the load that the calls which ended must account for.
 const EXPLAINED: f64 = 0.8;
@@ -21,9 +21,8 @@ const PRESSING: f64 = 0.1;
 /// Enough for a headroom of 90%.
 const MOST_OVERHEAD: f64 = 10.0;
 
-/// The change in output, as a logarithm, that shows spare capacity at the lower of two loads: half
-/// of what the shallowest step of a probe can cause.
-pub(super) const OUTPUT_CHANGED: f64 = 0.3;
+/// With this share of calls cancelled, callers are giving up on the dependency.
+const TIMING_OUT: f64 = 0.03;
 
 /// A window lasts this many turnovers, so that calls which end in waves are seen whole.
 pub(super) const TURNOVERS: f64 = 2.0;
@@ -77,13 +76,6 @@ pub(super) struct Reading {
 }
 
 impl Reading {
-    /// The fall in load since `above`, and the fall in the dependency's output, as logarithms. By
-    /// Little's law output is load ÷ latency, so it holds up for as long as calls are queueing.
-    pub(super) fn falls_since(&self, above: &Self) -> (f64, f64) {
-        let load = (above.load / self.load).ln();
-        (load, load - (above.level - self.level))
-    }
-
     /// The standard error of a difference between this level and one with the error `other`.
     pub(super) fn noise(&self, other: f64) -> f64 {
         self.error.hypot(other)
@@ -196,6 +188,10 @@ impl Window {
 
     pub(super) fn share_held_back(&self) -> f64 {
         self.held_back / (self.held_back + self.calls())
+    }
+
+    pub(super) fn has_timeouts(&self) -> bool {
+        f64::from(self.cancelled) > TIMING_OUT * f64::from(self.served)
     }
 
     pub(super) fn unit(&self) -> f64 {
