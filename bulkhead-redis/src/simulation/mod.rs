@@ -5,6 +5,7 @@ mod books;
 mod faults;
 mod figures;
 mod ledger;
+mod lines;
 mod recovery;
 mod refunds;
 mod scenes;

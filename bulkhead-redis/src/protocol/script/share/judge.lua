@@ -44,6 +44,9 @@ local function find_pool_obstacles(pool, asked, weight, calls, cost)
   all.others_have_part = pool.others_held + weight > 0
 end
 
+-- No call can be judged against an allowance until every replica has reported its charges.
+local function lacks_charges(books) return books.whole == 0 and #batch.allowances > 0 end
+
 local function is_over_share(books, pool, key, asked)
   local held = held_by_all(key)
   return held > 0 and key.hash ~= NO_KEY
@@ -63,13 +66,15 @@ end
 
 -- Gives nil if nothing stops the call. The order of the reasons is that of a pool.
 local function judge(books, pool, key, asked)
+  carry_seniority(pool.turn, key.turn)
   find_key_obstacles(books, pool, key, asked)
   local is_by_key = own.is_full or own.is_over_share or own.wait
+  if not is_by_key then carry_seniority(key.turn, pool.turn) end
   -- Behind a call that the pool stops, only the key can make a difference.
   if pool.stopped and not (is_by_key or own.is_unknown) then return pool.stopped end
   find_pool_obstacles(pool, asked, reserved_in(pool.turn, asked.priority))
   local pause = books.paused_until > now and books.paused_until - now or nil
-  local is_unknown = not pool.may_grow or (books.whole == 0 and #batch.allowances > 0)
+  local is_unknown = not pool.may_grow or lacks_charges(books)
   local timed = pause and PAUSED or own.wait and KEY_RATE_LIMITED or all.wait and RATE_LIMITED
   -- A call that may queue is refused only if its wait is too short, whatever else it lacks.
   local reason = batch.queues and timed

@@ -54,6 +54,12 @@ local function begin_turn(line_words, held)
   }
 end
 
+-- A call may be stopped now by its key and now by the pool. If it went to the back of each line in
+-- turn, it could be passed for ever.
+local function carry_seniority(from, to)
+  if from.since < to.since then to.since = from.since end
+end
+
 -- A replica that stood as if it held nothing does so until it is served.
 local function standing(turn)
   return turn.old_place and turn.old_place.held == 0 and turn.granted or turn.held

@@ -34,7 +34,7 @@ end
 local function close_pool(books, pool, claim, hinted)
   local function fits(place, ...)
     find_pool_obstacles(pool, place, ...)
-    local must_wait = not place.cap_id and (all.wait or all.shed_wait)
+    local must_wait = not place.cap_id and (all.wait or all.shed_wait or lacks_charges(books))
     return not (all.is_held_back or all.is_shed or must_wait)
   end
   end_turn(pool.turn, fits, function(place)
