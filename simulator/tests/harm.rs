@@ -1,9 +1,10 @@
 //! Cases in which an adaptive limit could easily do worse than a fixed one.
 
 use bulkhead_simulator::Durations::{Constant, Exponential, LogNormal};
-use bulkhead_simulator::Server::{Refuses, Shares};
+use bulkhead_simulator::Server::{Refuses, Shares, Thrashes};
 use bulkhead_simulator::harm::{self, long_calls, short_calls};
 use bulkhead_simulator::recovery::{impatient, outage};
+use bulkhead_simulator::suites::FAST_AND_SLOW;
 use bulkhead_simulator::{Callers, Health, Scenario, Score, Setup, run_adaptive, run_fixed};
 
 const SEED: u64 = 7;
@@ -42,6 +43,13 @@ fn a_probe_that_a_long_hang_interrupts_does_not_keep_the_limit_low() {
         let seconds = run_adaptive(&scenario, seed)[2].recovered_in;
         assert!(seconds < 60.0, "seed {seed}: {seconds}");
     }
+}
+
+#[test]
+fn a_few_lucky_calls_after_a_hang_do_not_keep_the_limit_low() {
+    let scenario = Scenario::steady(Thrashes, FAST_AND_SLOW, 64, 2.0).ailing(Health::Hangs, 30.0);
+    let seconds = run_adaptive(&scenario, 8)[2].recovered_in;
+    assert!(seconds < 10.0, "{seconds}");
 }
 
 #[test]

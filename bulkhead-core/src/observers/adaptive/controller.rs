@@ -15,7 +15,7 @@ use super::refusals::Refusals;
 use super::search::Search;
 use super::shortage::Shortage;
 use super::tracking::ROOM_WHEN_CALM;
-use super::window::{Call, End};
+use super::window::{Call, End, TURNOVERS};
 
 /// The first limit, in calls: few enough to see most dependencies unloaded, and enough for most
 /// services to start without a rejection.
@@ -251,7 +251,9 @@ impl Controller {
                 limit.window.held_back = 0.0;
             }
         } else if let Some(good) = limit.last_good.filter(|&good| limit.exact() < good) {
-            if let Some(calls) = self.ramp.step(now, PAUSE) {
+            // It has been there before, so quick calls need not be given as long to fail.
+            let pause = (2.0 * TURNOVERS * limit.shape.turnover).clamp(PAUSE / 2.0, PAUSE);
+            if let Some(calls) = self.ramp.step(now, pause) {
                 limit.move_to(good.min(limit.exact() + calls * unit));
             }
         } else if let Some(calls) = self.stall.step(now, patience) {

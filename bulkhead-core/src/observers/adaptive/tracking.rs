@@ -140,8 +140,9 @@ impl Tracking {
     /// Learns what the reading shows of the baseline and the knee, and gives its slowdown.
     fn judge(&mut self, limit: &Limit, target: &mut Target, reading: Reading) -> f64 {
         self.baseline.lower_to(&reading);
-        if limit.is_at_floor() {
-            // No probe could see the dependency with less load.
+        // No probe could see the dependency with less load. But where failures put the limit there,
+        // a few lucky calls must not undo what was known, and so bar the way back.
+        if limit.is_at_floor() && limit.last_good.is_none() {
             self.baseline.learn(&reading, true);
         }
         self.last = Some(Reading {
