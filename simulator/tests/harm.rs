@@ -37,9 +37,14 @@ fn work_is_back_after_a_hang_although_the_server_finishes_abandoned_calls() {
 
 #[test]
 fn a_probe_that_a_long_hang_interrupts_does_not_keep_the_limit_low() {
-    let scenario = long_calls(8.0).but(|s| (s.timeout, s.setup) = (90.0, Setup::LowPriority));
-    let scenario = outage(scenario, Health::Hangs, 300.0);
-    for seed in [102, 103] {
+    let shorter = Scenario::healthy(20.0, 2.0, LogNormal);
+    for (scenario, seed) in [
+        (long_calls(8.0), 102),
+        (long_calls(8.0), 103),
+        (shorter, 402),
+    ] {
+        let scenario = scenario.but(|s| (s.timeout, s.setup) = (90.0, Setup::LowPriority));
+        let scenario = outage(scenario, Health::Hangs, 300.0);
         let seconds = run_adaptive(&scenario, seed)[2].recovered_in;
         assert!(seconds < 60.0, "seed {seed}: {seconds}");
     }

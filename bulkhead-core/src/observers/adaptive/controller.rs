@@ -212,7 +212,8 @@ impl Controller {
     fn time_out(&mut self, call: &Call) {
         self.first = None;
         self.ramp.set_back(call.ended, call.held);
-        self.timeouts += u32::from(!self.is_stale(call));
+        // A probe admits too few calls to meet an outage by itself, and would measure across it.
+        self.timeouts += u32::from(!self.is_stale(call) || self.search.is_probing());
         if self.timeouts == TIMEOUTS_OF_AN_OUTAGE {
             self.timeouts = 0;
             self.back_off(

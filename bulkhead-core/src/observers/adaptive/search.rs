@@ -59,8 +59,12 @@ impl Search {
         matches!(self.state, State::Starting)
     }
 
+    pub(super) fn is_probing(&self) -> bool {
+        matches!(self.state, State::Probing(_))
+    }
+
     pub(super) fn is_calm(&self) -> bool {
-        self.target.is_calm && !matches!(self.state, State::Probing(_))
+        self.target.is_calm && !self.is_probing()
     }
 
     /// Of a call that does not queue, or 0 if that is not known.
