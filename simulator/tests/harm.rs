@@ -94,6 +94,15 @@ fn a_dependency_that_turns_slow_and_keeps_up_is_not_searched_for_a_queue() {
 }
 
 #[test]
+fn one_odd_reading_of_slow_calls_does_not_start_a_search_for_a_queue() {
+    for (setup, seed) in [(Setup::Queue, 503), (Setup::LowPriority, 53)] {
+        let scenario = harm::swinging(long_calls(4.0), 4.0, 300.0).but(|s| s.setup = setup);
+        let rejected = harm::rejected(&run_adaptive(&scenario, seed));
+        assert!(rejected < 0.02, "{setup:?}: {rejected}");
+    }
+}
+
+#[test]
 fn a_lone_key_or_a_low_priority_raises_the_limit_as_other_calls_do() {
     assert_rejects_at_most(0.02, &short_calls(1000.0, Constant).lasting(30.0));
 }
