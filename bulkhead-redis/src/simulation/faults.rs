@@ -383,7 +383,7 @@ fn a_shared_pools_limits_hold_in_a_thousand_runs_on_three_replicas() {
 }
 
 #[test]
-#[ignore = "takes half an hour; run it with --release"]
+#[ignore = "takes most of an hour; run it with --release"]
 fn a_shared_pools_limits_hold_in_a_thousand_runs_on_fifty_replicas() {
     run_all(0..1000, true, 50..=50);
 }
