@@ -118,7 +118,7 @@ impl Controller {
         let duration = self.limit.window.turnover(self.limit.shape.turnover);
         if held_back > 0.0 {
             if self.limit.shortage.is_none() {
-                self.stall = Ramp::new(1.0, now + self.patience());
+                self.stall = Ramp::new(1.0, now + self.limit.patience(STALL));
                 // What a calm pool saw before it filled up says nothing of why it did.
                 if self.search.is_calm() && !self.search.is_starting() {
                     self.limit.window.reopen(now, in_use);
@@ -151,7 +151,10 @@ impl Controller {
         } else {
             0.0
         };
-        self.stall = Ramp::new(1.0, call.ended + self.patience().max(2.0 * timeout));
+        self.stall = Ramp::new(
+            1.0,
+            call.ended + self.limit.patience(STALL).max(2.0 * timeout),
+        );
         self.last_ended = call.ended;
         match call.end {
             End::Served => {
@@ -241,7 +244,7 @@ impl Controller {
 
     /// Raises the limit by the clock, if there is reason to.
     fn climb(&mut self) {
-        let (patience, limit) = (self.patience(), &mut self.limit);
+        let (patience, limit) = (self.limit.patience(STALL), &mut self.limit);
         let (now, unit) = (limit.now, limit.shape.unit);
         // A pool whose calls are all ignored would never find a reason to stop.
         let is_blind = limit.window.served == 0 && now - self.last_ignored < PAUSE;
@@ -268,9 +271,5 @@ impl Controller {
         self.limit.shortage = None;
         self.ramp.forget_setbacks();
         self.search.calm_down(&mut self.limit);
-    }
-
-    fn patience(&self) -> f64 {
-        STALL * PAUSE.max(self.limit.shape.turnover)
     }
 }

@@ -1,6 +1,7 @@
 //! The limit, and what has been seen since it last moved.
 
 use super::bounds::Bounds;
+use super::ramp::PAUSE;
 use super::shortage::Shortage;
 use super::window::{Call, Reading, Shape, Window};
 
@@ -50,6 +51,11 @@ impl Limit {
 
     pub(super) fn whole(&self) -> f64 {
         self.exact().round()
+    }
+
+    /// The seconds in which this many pauses pass, and as many turnovers.
+    pub(super) fn patience(&self, times: f64) -> f64 {
+        times * PAUSE.max(self.shape.turnover)
     }
 
     pub(super) fn move_to(&mut self, limit: f64) {

@@ -22,7 +22,7 @@ pub(super) const ROOM_WHEN_CALM: f64 = 4.0;
 const MOST_ROOM: f64 = 12.0;
 /// It gets no such room for this many seconds after failures.
 const MEMORY_OF_FAILURES: f64 = 120.0;
-/// After being stuck for this many seconds, and as many turnovers, it is worth a few rejections to
+/// After being stuck for this many pauses, and as many turnovers, it is worth a few rejections to
 /// look for a queue. Where calls are slow, one odd reading lasts longer, and so does a probe.
 const LASTING: f64 = 24.0;
 
@@ -78,9 +78,8 @@ impl Tracking {
     /// that wait for replies or time out can keep up a queue below any limit.
     pub(super) fn wants_check(&mut self, limit: &Limit, target: &Target) -> bool {
         self.stuck_since = self.stuck_since.filter(|_| limit.in_use > 0.0);
-        let patience = LASTING * limit.shape.turnover.max(1.0);
         match self.stuck_since {
-            Some(since) => target.is_holding_back() || limit.now - since > patience,
+            Some(since) => target.is_holding_back() || limit.now - since > limit.patience(LASTING),
             None => target.can_afford_probe(),
         }
     }
