@@ -34,7 +34,8 @@ struct Adaptive<'a> {
 pub fn run_adaptive(scenario: &Scenario, seed: u64) -> Vec<Score> {
     PausedClock::with(|clock| {
         run(scenario, seed, || {
-            let pool = Pool::builder("simulated").adaptive(true).max(CEILING);
+            let pool = Pool::builder("simulated").adaptive(true);
+            let pool = pool.min(scenario.min).max(CEILING);
             let pool = match scenario.setup {
                 Setup::Plain => pool,
                 Setup::FairKeys => pool.headroom_percent(HEADROOM_PERCENT).fair_keys(true),
@@ -98,6 +99,7 @@ impl Limiter for Adaptive<'_> {
         self.clock.set(now);
         self.is_full_until = Duration::ZERO;
         match end {
+            End::Failed if self.scenario.ignores_failures => permit.report(Outcome::Ignore),
             End::Served | End::Failed => {}
             End::Refused => permit.report(Outcome::Overloaded),
             End::Cancelled => {

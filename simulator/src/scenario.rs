@@ -100,7 +100,7 @@ pub enum Health {
     Flaky(f64),
     /// Every call of this many tenants gets a 429.
     Bars(u32),
-    /// Every call fails at once, and is not classified.
+    /// Every call fails at once, and not as a refusal.
     FailsFast,
     Hangs,
 }
@@ -140,6 +140,10 @@ pub struct Scenario {
     /// Each call is for one of these, at random, and has it as its key if there are several.
     pub tenants: u32,
     pub setup: Setup,
+    /// The pool's `min`, in permits.
+    pub min: usize,
+    /// Callers report a failure that is no refusal as `Ignore`. Otherwise they report nothing.
+    pub ignores_failures: bool,
     /// Callers cancel this many seconds after they asked for a permit.
     pub timeout: f64,
     /// Otherwise the server drops the work of a caller that has left.
@@ -172,6 +176,8 @@ impl Scenario {
             replicas: 1,
             tenants: 1,
             setup: Setup::Plain,
+            min: 1,
+            ignores_failures: false,
             timeout: 2.0,
             finishes_abandoned_work: false,
             scores_cold_start: false,

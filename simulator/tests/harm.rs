@@ -103,6 +103,36 @@ fn one_odd_reading_of_slow_calls_does_not_start_a_search_for_a_queue() {
 }
 
 #[test]
+fn a_min_that_fits_the_slow_spells_spares_calls_when_latency_swings_tenfold() {
+    let swinging = harm::swinging(short_calls(500.0, Exponential), 10.0, 20.0);
+    for (setup, seed) in [(Setup::Plain, 709), (Setup::Queue, 719)] {
+        // In a slow spell, 250 calls run on average.
+        let scenario = swinging.clone().but(|s| (s.setup, s.min) = (setup, 300));
+        let rejected = harm::rejected(&run_adaptive(&scenario, seed));
+        assert!(rejected < 0.001, "{setup:?}: {rejected}");
+    }
+}
+
+#[test]
+fn a_small_dependency_recovers_from_quick_failures_and_sooner_if_they_are_ignored() {
+    let failing = Scenario::steady(Refuses, FAST_AND_SLOW, 6, 2.0).ailing(Health::FailsFast, 10.0);
+    for (ignores_failures, seconds) in [(false, 75.0), (true, 15.0)] {
+        let scenario = failing.clone().but(|scenario| {
+            scenario.ignores_failures = ignores_failures;
+            scenario.phases[2].seconds = 90.0;
+        });
+        let recovered_in = |seed| run_adaptive(&scenario, seed)[2].recovered_in;
+        // Of seeds 595 to 699, these recover slowest: four if unreported, and the last if ignored.
+        let worst = [605, 620, 676, 696, 667]
+            .map(recovered_in)
+            .into_iter()
+            .fold(0.0, f64::max);
+        println!("ignored: {ignores_failures}; the slowest recovery took {worst} s");
+        assert!(worst <= seconds);
+    }
+}
+
+#[test]
 fn a_lone_key_or_a_low_priority_raises_the_limit_as_other_calls_do() {
     assert_rejects_at_most(0.02, &short_calls(1000.0, Constant).lasting(30.0));
 }
